@@ -1,0 +1,48 @@
+"""An event-driven backtester for people who trade on learned forecasts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fincli.backtest.broker import Broker as Broker
+    from fincli.backtest.context import Context as Context
+    from fincli.backtest.result import Result as Result
+    from fincli.backtest.strategy import Strategy as Strategy
+    from fincli.backtest.strategy import compiled as compiled
+    from fincli.data.loading import load as load
+    from fincli.data.market import Market as Market
+    from fincli.errors import FincliError as FincliError
+    from fincli.research.runs import run as run
+    from fincli.research.store import connect as connect
+    from fincli.strategies.signals import Signals as Signals
+    from fincli.strategies.weights import Weights as Weights
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `fincli --help` imports neither pandas nor Numba.
+_HOMES = {
+    "Broker": "backtest.broker",
+    "Context": "backtest.context",
+    "FincliError": "errors",
+    "Market": "data.market",
+    "Result": "backtest.result",
+    "Signals": "strategies.signals",
+    "Strategy": "backtest.strategy",
+    "Weights": "strategies.weights",
+    "compiled": "backtest.strategy",
+    "connect": "research.store",
+    "load": "data.loading",
+    "run": "research.runs",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fincli' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"fincli.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The event engine: broker, orders, matching, ledger and results."""

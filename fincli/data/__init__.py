@@ -1,0 +1,1 @@
+"""What was known, and when: bars, calendars, news, filings and forecasts."""

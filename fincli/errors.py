@@ -1,0 +1,18 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FincliError(ValueError):
+    """Bad input. The message names the thing, the bad value and the fix."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> FincliError:
+    """The error for a name that is not one of `known`, listing the nearest names first."""
+    names = list(known)
+    if not names:
+        return FincliError(f"Unknown {kind} {name!r}: there are none here, so remove it.")
+    shown = list(dict.fromkeys([*get_close_matches(str(name), names), *names]))[:20]
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return FincliError(f"Unknown {kind} {name!r}. Use one of: {', '.join(shown)}{more}.")

@@ -1,0 +1,1 @@
+"""What will happen: forecasting models behind one interface."""

@@ -1,0 +1,68 @@
+"""Typed settings from the text of `--param name=value`."""
+
+import dataclasses
+import math
+import types
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from fincli.errors import FincliError, unknown
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", type(None): "none"}
+
+
+def names(cls: Any) -> list[str]:
+    """The settable fields of a dataclass."""
+    return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def parse(cls: Any, params: Mapping[str, Any]) -> dict[str, Any]:
+    """`params` as keyword arguments of the dataclass `cls`, text converted to each field's type."""
+    known, hints = names(cls), typing.get_type_hints(cls)
+    parsed = {}
+    for given, value in params.items():
+        name = given.replace("-", "_")
+        if name not in known:
+            raise unknown("parameter", given, known)
+        try:
+            parsed[name] = _convert(hints[name], value) if isinstance(value, str) else value
+        except (KeyError, ValueError):
+            raise FincliError(
+                f"Parameter {given} is {value!r}; it must be {_describe(hints[name])}."
+            ) from None
+    return parsed
+
+
+def _convert(kind: Any, text: str) -> Any:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return {str(option).lower(): option for option in options}[text.lower()]
+    if origin in (typing.Union, types.UnionType):
+        if text.lower() == "none" and type(None) in options:
+            return None
+        for option in options:
+            try:
+                return _convert(option, text)
+            except (KeyError, ValueError):
+                continue
+    elif origin in (tuple, list):
+        return origin(_convert(options[0], part.strip()) for part in text.split(","))
+    elif kind is bool:
+        return _TRUTH[text.lower()]
+    elif kind in (int, str) or (kind is float and not math.isnan(float(text))):
+        return kind(text)
+    raise ValueError(text)
+
+
+def _describe(kind: Any) -> str:
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin is Literal:
+        return "one of " + ", ".join(map(str, options))
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(_describe, options))
+    if origin in (tuple, list):
+        return f"a comma-separated list, each {_describe(options[0])}"
+    return _NOUNS.get(kind, "set from Python")

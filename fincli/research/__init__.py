@@ -1,0 +1,1 @@
+"""Experiments that join the other parts: runs, audits and the store."""

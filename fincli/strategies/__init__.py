@@ -1,0 +1,1 @@
+"""What to hold: rules, weights and the sizing of forecasts."""
