@@ -1,0 +1,110 @@
+"""Distributions of the next return, as a model or a user's file gives them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fincli.errors import FincliError, unknown
+
+if TYPE_CHECKING:
+    from fincli.data.market import Market
+
+LEVELS = np.arange(1, 100) / 100
+"""The probabilities of a forecast's 99 quantiles."""
+
+NORMAL_SCORES = np.array([NormalDist().inv_cdf(level) for level in LEVELS])
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """For B decision bars and N assets, the simple return from that close to the asset's next.
+
+    `times` are ascending labels of a market's bars. `mean` and `std` are float64 [B, N], NaN where
+    there is no forecast. `quantiles` is [B, N, 99] at `LEVELS`, or None for a Gaussian.
+    `diagnostics` maps a chart's title to a frame indexed by time, with a column per line.
+    """
+
+    times: pd.DatetimeIndex
+    assets: tuple[str, ...]
+    mean: np.ndarray
+    std: np.ndarray
+    quantiles: np.ndarray | None = None
+    diagnostics: dict[str, pd.DataFrame] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "times", pd.DatetimeIndex(self.times, name="time"))
+        object.__setattr__(self, "assets", tuple(self.assets))
+        if not (self.times.is_monotonic_increasing and self.times.is_unique):
+            raise FincliError("A forecast's times must ascend without repeats; sort them first.")
+        shape = (len(self.times), len(self.assets))
+        self._freeze("mean", shape)
+        self._freeze("std", shape)
+        if self.quantiles is not None:
+            self._freeze("quantiles", (*shape, len(LEVELS)))
+
+    def _freeze(self, name: str, shape: tuple[int, ...]) -> None:
+        values = np.ascontiguousarray(getattr(self, name), dtype=np.float64).view()
+        if values.shape != shape:
+            raise FincliError(
+                f"A forecast's {name} has shape {values.shape}; its times and assets need {shape}."
+            )
+        values.flags.writeable = False
+        object.__setattr__(self, name, values)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def percentiles(self) -> np.ndarray:
+        """The 1st to 99th percentiles, [B, N, 99]."""
+        if self.quantiles is not None:
+            return self.quantiles
+        return self.mean[..., None] + self.std[..., None] * NORMAL_SCORES
+
+    def between(self, first_time: Any, last_time: Any) -> Forecast:
+        """The forecasts made from one bar's label to another's, inclusive. None leaves it open."""
+        rows = self.times.slice_indexer(first_time, last_time)
+        return replace(
+            self,
+            times=self.times[rows],
+            mean=self.mean[rows],
+            std=self.std[rows],
+            quantiles=None if self.quantiles is None else self.quantiles[rows],
+            diagnostics={
+                title: frame.loc[first_time:last_time] for title, frame in self.diagnostics.items()
+            },
+        )
+
+    def on(self, market: Market) -> tuple[np.ndarray, np.ndarray]:
+        """`mean` and `std` on the market's own bars and assets, [T, N] each, NaN elsewhere."""
+        found, cells = self._cells(market)
+        mean, std = np.full((2, len(market), len(market.assets)), np.nan)
+        mean[cells], std[cells] = self.mean[found], self.std[found]
+        return mean, std
+
+    def realized(self, market: Market) -> np.ndarray:
+        """What followed each forecast, [B, N], with splits and dividends counted.
+
+        NaN where the asset has no bar at that time, or none after it. This reads the future: it is
+        for scoring, and a row is known only at the asset's next close.
+        """
+        close = market.adjusted().close
+        returns = (close.shift(-1).bfill() / close - 1).to_numpy()
+        found, cells = self._cells(market)
+        realized = np.full(self.mean.shape, np.nan)
+        realized[found] = returns[cells]
+        return realized
+
+    def _cells(self, market: Market) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Which of our times the market has, and the index of those forecasts in its [T, N]."""
+        columns = pd.Index(market.assets).get_indexer(pd.Index(self.assets))
+        if (columns < 0).any():
+            raise unknown("forecast asset", self.assets[columns.argmin()], market.assets)
+        rows = market.locate(self.times)
+        found = rows >= 0
+        return found, np.ix_(rows[found], columns)
