@@ -1,0 +1,159 @@
+"""How good forecasts of the next return were. An undefined score is None."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from fincli.data.forecast import Forecast
+    from fincli.data.market import Market
+
+PERCENTS = range(1, 100)
+GAUSSIAN = tuple(NormalDist().inv_cdf(percent / 100) for percent in PERCENTS)
+NAMES = (
+    *("ic", "mcc", "wmape", "mae", "rmse", "crps", "crps_constant"),
+    *("coverage50", "coverage90", "var_breaches"),
+)
+MIN_HISTORY = 20
+
+
+class Scores:
+    """Scores pooled over every bar and asset that has both a forecast and an outcome.
+
+    `mean`, `std` and `realized` are simple returns of one shape, [B] or [B, N], NaN where there is
+    none. `quantiles` has the 1st to 99th percentiles on a further axis; None means Gaussian.
+    `history` is [H] or [H, N] earlier returns, from which the constant baseline is fitted.
+    """
+
+    def __init__(
+        self,
+        mean: np.ndarray,
+        std: np.ndarray,
+        realized: np.ndarray,
+        quantiles: np.ndarray | None = None,
+        history: np.ndarray | None = None,
+    ) -> None:
+        self._scored = np.isfinite(mean) & np.isfinite(realized)
+        self._mean, self._std, self._realized = (a[self._scored] for a in (mean, std, realized))
+        self._quantiles = None if quantiles is None else quantiles[self._scored]
+        self._history = history
+
+    @classmethod
+    def of(cls, forecast: Forecast, market: Market) -> Scores:
+        """Score `forecast`. The constant baseline is fitted on the bars up to its first."""
+        realized = forecast.realized(market)
+        known = market.times.searchsorted(forecast.times[0], "right") if len(realized) else 0
+        closes = market.adjusted().close.iloc[:known][list(forecast.assets)]
+        history = (closes / closes.ffill().shift() - 1).to_numpy()
+        return cls(forecast.mean, forecast.std, realized, forecast.quantiles, history)
+
+    def __len__(self) -> int:
+        return len(self._realized)
+
+    def as_dict(self) -> dict[str, float | None]:
+        """Every score by name."""
+        return {name: getattr(self, name) for name in NAMES}
+
+    @cached_property
+    def ic(self) -> float | None:
+        """Spearman's correlation of the forecast mean with the outcome."""
+        mean, realized = (pd.Series(a).rank().to_numpy() for a in (self._mean, self._realized))
+        return _correlation(mean, realized)
+
+    @cached_property
+    def mcc(self) -> float | None:
+        """Matthews' correlation of the direction, up against not up."""
+        return _correlation(self._mean > 0, self._realized > 0)
+
+    @cached_property
+    def mae(self) -> float | None:
+        """Mean absolute error of the forecast mean."""
+        return _average(np.abs(self._mean - self._realized))
+
+    @cached_property
+    def rmse(self) -> float | None:
+        """Root mean squared error of the forecast mean."""
+        squared = _average((self._mean - self._realized) ** 2)
+        return None if squared is None else math.sqrt(squared)
+
+    @cached_property
+    def wmape(self) -> float | None:
+        """Absolute errors over absolute returns. Always forecasting zero scores 1."""
+        size = _average(np.abs(self._realized))
+        return self.mae / size if size and self.mae is not None else None
+
+    @cached_property
+    def crps(self) -> float | None:
+        """Mean continuous ranked probability score, in units of return; lower is better."""
+        return self._crps(self._percentile)
+
+    @cached_property
+    def crps_constant(self) -> float | None:
+        """The CRPS of always forecasting each asset's distribution of earlier returns."""
+        if self._history is None or not len(self) or len(self._history) < MIN_HISTORY:
+            return None
+        history = self._history.reshape(len(self._history), -1)
+        columns = np.nonzero(self._scored.reshape(len(self._scored), -1))[1]
+        used, columns = np.unique(columns, return_inverse=True)
+        if np.isfinite(history[:, used]).sum(axis=0).min() < MIN_HISTORY:
+            return None
+        constant = np.nanpercentile(history[:, used], PERCENTS, axis=0)
+        return self._crps(lambda percent: constant[percent - 1][columns])
+
+    @cached_property
+    def coverage50(self) -> float | None:
+        """The share of outcomes from the 25th to the 75th percentile."""
+        return self._between(25, 75)
+
+    @cached_property
+    def coverage90(self) -> float | None:
+        """The share of outcomes from the 5th to the 95th percentile."""
+        return self._between(5, 95)
+
+    @cached_property
+    def var_breaches(self) -> float | None:
+        """The share of outcomes under the 5th percentile, which is the 95% value at risk."""
+        return self.below(5)
+
+    def below(self, percent: int) -> float | None:
+        """The share of outcomes under a forecast percentile: `percent` / 100 when calibrated."""
+        margin = self._realized - self._percentile(percent)
+        return _average(margin[np.isfinite(margin)] < 0)
+
+    def _between(self, low: int, high: int) -> float | None:
+        margin = np.minimum(
+            self._realized - self._percentile(low), self._percentile(high) - self._realized
+        )
+        return _average(margin[np.isfinite(margin)] >= 0)
+
+    def _percentile(self, percent: int) -> np.ndarray:
+        # One percentile at a time: all 99 for 500 assets over ten years would fill a gigabyte.
+        if self._quantiles is None:
+            return self._mean + self._std * GAUSSIAN[percent - 1]
+        return self._quantiles[:, percent - 1]
+
+    def _crps(self, percentile: Callable[[int], np.ndarray]) -> float | None:
+        # Twice the integral of the pinball loss over levels, by trapezoids; it is 0 at both ends.
+        loss = np.zeros(len(self))
+        for percent in PERCENTS:
+            miss = self._realized - percentile(percent)
+            loss += miss * (percent / 100 - (miss < 0))
+        # A baseline is comparable only on the forecasts that have a distribution of their own.
+        return _average(loss[np.isfinite(self._percentile(50))] * 2 / 100)
+
+
+def _average(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None
+
+
+def _correlation(a: np.ndarray, b: np.ndarray) -> float | None:
+    if not len(a) or a.min() == a.max() or b.min() == b.max():
+        return None
+    return float(np.corrcoef(a, b)[0, 1])
