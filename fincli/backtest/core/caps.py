@@ -1,0 +1,117 @@
+"""From wanted quantities to fills: reductions at once, then openings together under the caps."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fincli.backtest.core.costs import fee, fill_price
+from fincli.backtest.core.jit import inlined, rule
+from fincli.backtest.core.ledger import book, equity, log
+from fincli.backtest.core.state import DUST, Cause, Step
+
+
+@inlined
+def whole(units: float) -> float:
+    """Round towards zero, but not from a hair under a whole number."""
+    return np.trunc(units * (1 + DUST))
+
+
+@inlined
+def request(sim: Any, i: int, wanted: float, limit: float, order: int, kind: int) -> float:
+    """Fill the part of `wanted` that lowers the position and queue the rest for `open_positions`.
+
+    Returns what the volume cap holds back for a later bar.
+    """
+    asset, quantity = sim.assets[i], wanted
+    if sim.by_volume:
+        if abs(wanted) > asset.room:
+            quantity = math.copysign(whole(asset.room) if asset.whole_units else asset.room, wanted)
+        if quantity == 0:
+            return wanted
+        asset.room -= abs(quantity)
+    held_back = wanted - quantity
+    price = fill_price(sim, asset, quantity, limit)
+    if quantity * asset.units < 0:
+        held = abs(asset.units)
+        closing = quantity if abs(quantity) < held * (1 - DUST) else -asset.units
+        quantity -= closing
+        crosses = abs(quantity) > held * DUST
+        book(sim, i, closing, price, order, kind).partial = crosses | (held_back != 0)
+        if not crosses:
+            return held_back
+    opening = sim.openings[sim.n_openings]
+    opening.quantity, opening.price, opening.limit = quantity, price, limit
+    opening.asset, opening.order, opening.kind, opening.partial = i, order, kind, held_back != 0
+    sim.n_openings += 1
+    return held_back
+
+
+@inlined
+def open_positions(sim: Any) -> None:
+    """Fill the queued openings, scaled so that both caps hold after their costs."""
+    long = short = long_cost = short_cost = fixed = 0.0
+    for k in range(sim.n_openings):
+        opening = sim.openings[k]
+        asset, quantity = sim.assets[opening.asset], opening.quantity
+        # A minimum fee does not shrink with the order, so it is set aside whole.
+        fixed += asset.min_fee
+        cost = fee(asset, quantity, opening.price) - asset.min_fee
+        cost += quantity * (opening.price - asset.price)
+        if quantity > 0:
+            long += quantity * asset.price
+            long_cost += cost
+        else:
+            short -= quantity * asset.price
+            short_cost += cost
+    funds = equity(sim) - fixed
+    short_scale = 1.0
+    if short > 0:
+        room = sim.max_short * (funds - long_cost) - sim.short
+        short_scale = _share(room, short + sim.max_short * short_cost)
+    need = long + short_scale * short + sim.leverage * (long_cost + short_scale * short_cost)
+    gross_scale = _share(sim.leverage * funds - sim.long - sim.short, need)
+    for k in range(sim.n_openings):
+        opening = sim.openings[k]
+        scale = gross_scale if opening.quantity > 0 else gross_scale * short_scale
+        if scale < 1:
+            cause = Cause.SHORT_CAP if scale < gross_scale else Cause.GROSS_CAP
+            _cut(sim, opening, scale, cause.value)
+        if opening.quantity * sim.assets[opening.asset].units < 0:
+            _net(sim, opening)
+        if opening.quantity != 0:
+            _book(sim, opening, opening.quantity).partial = opening.partial
+    sim.n_openings = 0
+
+
+@inlined
+def _share(room: float, need: float) -> float:
+    if need <= room * (1 + DUST):
+        return 1.0
+    return room / need if room > need * DUST else 0.0
+
+
+@inlined
+def _book(sim: Any, opening: Any, quantity: float) -> Any:
+    return book(sim, int(opening.asset), quantity, opening.price, opening.order, opening.kind)
+
+
+@rule
+def _cut(sim: Any, opening: Any, scale: float, cause: int) -> None:
+    asset = sim.assets[opening.asset]
+    kept = opening.quantity * scale
+    if asset.whole_units:
+        kept = whole(kept)
+    step = Step.CUT if kept != 0 else Step.REFUSED
+    log(sim, opening.asset, opening.order, step.value, cause, opening.quantity - kept)
+    opening.price = fill_price(sim, asset, kept, opening.limit)
+    opening.quantity = kept
+
+
+@rule
+def _net(sim: Any, opening: Any) -> None:
+    """Close first what an opposite order of the same moment has just opened."""
+    held = sim.assets[opening.asset].units
+    closing = opening.quantity if abs(opening.quantity) < abs(held) else -held
+    opening.quantity -= closing
+    _book(sim, opening, closing).partial = opening.partial | (opening.quantity != 0)

@@ -1,0 +1,250 @@
+"""Inside the bar: one assumed path of prices, along which orders fill and margin is tested.
+
+A bar gives its extremes but not their order, so the path is the one that is worse for the
+strategy. All prices move together in straight legs. A position meets its adverse extreme first,
+and meets it again whenever it grows or its trailing stop moves.
+"""
+
+import math
+from typing import Any
+
+from fincli.backtest.core.blotter import follow, record
+from fincli.backtest.core.caps import open_positions
+from fincli.backtest.core.jit import inlined, rule
+from fincli.backtest.core.margin import call_point, liquidate, move
+from fincli.backtest.core.matching import arm_exits, take
+from fincli.backtest.core.state import NONE, Cause, Kind, Step
+
+
+@inlined
+def cross_bar(sim: Any, blotter: Any) -> None:
+    """Go from the opens through the range of each asset whose bar ends on this row."""
+    walks = False
+    if blotter is not None:
+        walks = blotter.n_working > 0 and _any_order_in_range(sim)
+    if not walks and sim.short == 0 and sim.cash >= 0:
+        return  # longs that are paid for cannot be called
+    start = sim.bar * sim.n_assets
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        extreme = sim.low[start + i] if asset.units > 0 else sim.high[start + i]
+        asset.trades = extreme == extreme
+        asset.goal = extreme if extreme == extreme else asset.price
+    if blotter is not None:  # noqa: SIM102  (Numba drops this branch only if it stands alone)
+        if walks:
+            _walk(sim)
+            return
+    share = call_point(sim)
+    if share <= 1:
+        move(sim, share)
+        liquidate(sim, blotter)
+
+
+@rule
+def match_gaps(sim: Any) -> None:
+    """At an open, execute the limits and stops that the price has already passed."""
+    while True:
+        number, _ = _next_order(sim, False)
+        if number == NONE:
+            return
+        _execute(sim, number, False)
+
+
+@inlined
+def _level(order: Any) -> tuple[float, float]:
+    """The price that an order waits for, and whether it waits for a rise (+1) or a fall (-1)."""
+    if order.kind < Kind.LIMIT:
+        return math.nan, 0.0
+    if order.stop == order.stop:
+        return order.stop, order.side
+    return order.limit, -order.side
+
+
+@inlined
+def _reaches(order: Any, low: float, high: float) -> bool:
+    level, direction = _level(order)
+    return high >= level if direction > 0 else low <= level
+
+
+@rule
+def _any_order_in_range(sim: Any) -> bool:
+    blotter = sim.blotter[0]
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        cell = sim.bar * sim.n_assets + order.asset
+        trails = order.kind == Kind.TRAILING_STOP
+        if order.live and (trails or _reaches(order, sim.low[cell], sim.high[cell])):
+            return True
+    return False
+
+
+@rule
+def _walk(sim: Any) -> None:
+    _plan(sim)
+    while True:
+        number, share = _next_order(sim, True)
+        call = call_point(sim)
+        if call <= share and call <= 1:
+            move(sim, call)
+            liquidate(sim, sim.blotter[0])
+            return
+        move(sim, share)
+        if number != NONE:
+            order = sim.blotter[0].orders[number]
+            if share > 0:
+                sim.assets[order.asset].price = _level(order)[0]  # exactly, whatever `move` rounded
+            _execute(sim, number, True)
+        elif not _turn(sim):
+            return
+
+
+@rule
+def _plan(sim: Any) -> None:
+    """Set up the path of each asset with a live order. The others stay at their adverse extreme."""
+    blotter = sim.blotter[0]
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        asset, cell = sim.assets[order.asset], sim.bar * sim.n_assets + order.asset
+        asset.low, asset.high, asset.close = sim.low[cell], sim.high[cell], sim.close[cell]
+        asset.needs_low = asset.needs_high = asset.trades
+        asset.regret, asset.guessed = -math.inf, False
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        asset = sim.assets[order.asset]
+        level, direction = _level(order)
+        regret = order.side * (level - asset.close)
+        if order.live and regret > asset.regret and _reaches(order, asset.low, asset.high):
+            asset.regret, asset.low_first = regret, direction < 0
+            if asset.units == 0:
+                asset.goal = asset.low if asset.low_first else asset.high
+
+
+@rule
+def _turn(sim: Any) -> bool:
+    """At the end of a leg, choose each asset's next goal. Returns whether any has one."""
+    blotter, moving = sim.blotter[0], False
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        asset = sim.assets[order.asset]
+        if order.live and order.kind == Kind.TRAILING_STOP and follow(order, asset.price):
+            _revisit(asset, order.side < 0)
+    for k in range(blotter.n_working):
+        asset = sim.assets[blotter.orders[blotter.working[k]].asset]
+        moving |= _aim(asset)
+    return moving
+
+
+@inlined
+def _revisit(asset: Any, low: bool) -> None:
+    asset.guessed = True
+    asset.needs_low |= low
+    asset.needs_high |= not low
+
+
+@rule
+def _aim(asset: Any) -> bool:
+    if not asset.trades:
+        return False
+    asset.needs_low &= asset.price != asset.low
+    asset.needs_high &= asset.price != asset.high
+    low_first = asset.units > 0 or (asset.units == 0 and asset.low_first)
+    if asset.needs_low and (low_first or not asset.needs_high):
+        asset.goal = asset.low
+    else:
+        asset.goal = asset.high if asset.needs_high else asset.close
+    return asset.goal != asset.price
+
+
+@rule
+def _next_order(sim: Any, moving: bool) -> tuple[int, float]:
+    """The first order that the present leg reaches, and the share of the leg before it.
+
+    Of orders reached together, those that lower a position go first, and stops before limits.
+    """
+    blotter = sim.blotter[0]
+    first, least, best_rank = NONE, 1.0, 4
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        asset = sim.assets[order.asset]
+        if not (order.live and asset.trades):
+            continue
+        level, direction = _level(order)
+        if direction * (asset.price - level) >= 0:
+            share = 0.0
+        elif moving and direction * (asset.goal - level) >= 0:
+            share = (level - asset.price) / (asset.goal - asset.price)
+        else:
+            continue
+        rank = 2 * (order.side * asset.units >= 0) + (order.stop != order.stop)
+        if share < least or (share == least and rank < best_rank):
+            first, least, best_rank = blotter.working[k], share, rank
+    return first, least
+
+
+@rule
+def _execute(sim: Any, number: int, inside: bool) -> None:
+    order = sim.blotter[0].orders[number]
+    asset, first_fill, at_stop = sim.assets[order.asset], sim.n_fills, order.stop == order.stop
+    if inside and _is_ambiguous(sim, number):
+        _count_ambiguous(sim)
+    if at_stop:
+        record(sim, number, Step.TRIGGERED.value, Cause.PRICE_REACHED.value)
+        order.stop = math.nan
+        if order.side * (asset.price - order.limit) > 0:
+            if inside:
+                _require_close(sim, order)
+            return
+    take(sim, number)
+    open_positions(sim)
+    arm_exits(sim, first_fill, True)
+    if inside and sim.n_fills > first_fill and sim.fills[sim.n_fills - 1].opens:
+        if at_stop:  # the price was moving in the new position's favour: it may turn here
+            _revisit(asset, asset.units > 0)
+        else:
+            _hold_take_profit(sim, number)
+        _aim(asset)
+
+
+@rule
+def _hold_take_profit(sim: Any, entry: int) -> None:
+    blotter = sim.blotter[0]
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        if order.parent == entry and order.kind == Kind.TAKE_PROFIT:
+            _require_close(sim, order)
+
+
+@rule
+def _require_close(sim: Any, order: Any) -> None:
+    """A limit that starts inside the bar may have missed the extreme: only the close is proof."""
+    asset = sim.assets[order.asset]
+    order.live = _reaches(order, asset.close, asset.close)
+    if not order.live and _reaches(order, asset.low, asset.high):
+        _count_ambiguous(sim)
+
+
+@rule
+def _is_ambiguous(sim: Any, number: int) -> bool:
+    """Whether another path through the same bar would have spared this order."""
+    blotter = sim.blotter[0]
+    order = blotter.orders[number]
+    asset = sim.assets[order.asset]
+    if asset.guessed and order.stop == order.stop and order.side * asset.units < 0:
+        return not _reaches(order, asset.close, asset.close)
+    for k in range(blotter.n_working):
+        other = blotter.orders[blotter.working[k]]
+        tied = (order.parent != NONE and other.parent == order.parent) or (
+            order.group != NONE and other.group == order.group
+        )
+        rival = other.asset != order.asset or _level(other)[1] != _level(order)[1]
+        if tied and rival and other.live:
+            bar = sim.assets[other.asset]
+            if _reaches(other, bar.low, bar.high):
+                return True
+    return False
+
+
+@inlined
+def _count_ambiguous(sim: Any) -> None:
+    sim.ambiguous_bars += sim.last_ambiguous != sim.bar
+    sim.last_ambiguous = sim.bar

@@ -1,0 +1,70 @@
+"""Maintenance margin and liquidation."""
+
+import math
+from typing import Any
+
+from fincli.backtest.core.blotter import cancel_all
+from fincli.backtest.core.costs import fill_price
+from fincli.backtest.core.jit import inlined, rule
+from fincli.backtest.core.ledger import book, equity
+from fincli.backtest.core.state import NONE, Cause, Kind, Step
+from fincli.backtest.core.targets import drop_target
+
+
+@inlined
+def cushion(sim: Any) -> float:
+    """Equity above the maintenance margin."""
+    return equity(sim) - sim.maintenance * (sim.long + sim.short)
+
+
+@inlined
+def call_point(sim: Any) -> float:
+    """The share of the way to the assets' goals at which the cushion is gone; over 1 if never."""
+    change = 0.0
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        change += (asset.units - sim.maintenance * abs(asset.units)) * (asset.goal - asset.price)
+    left = cushion(sim)
+    if left + change > 0 or change >= 0:
+        return math.inf
+    return left / -change if left > 0 else 0.0
+
+
+@rule
+def move(sim: Any, share: float) -> None:
+    """Move every price `share` of the way to its goal."""
+    sim.long = sim.short = 0.0
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        asset.price = asset.goal if share == 1 else asset.price + share * (asset.goal - asset.price)
+        value = asset.units * asset.price
+        sim.long += value if value > 0 else 0.0
+        sim.short -= value if value < 0 else 0.0
+
+
+@rule
+def liquidate(sim: Any, blotter: Any) -> None:
+    """Cancel everything and close every position: now, or at its next price if it has none."""
+    called = False
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        drop_target(sim, i, Step.CANCELLED.value, Cause.LIQUIDATION.value)
+        called |= asset.units != 0 and not asset.forced
+        asset.forced = asset.units != 0
+    if blotter is not None:
+        cancel_all(sim, NONE, Cause.LIQUIDATION.value)
+    sim.liquidations += called
+    close_forced(sim)
+    sim.ruined = equity(sim) <= 0
+
+
+@rule
+def close_forced(sim: Any) -> None:
+    sim.has_forced = False
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        if asset.forced and asset.trades and asset.units != 0:
+            price = fill_price(sim, asset, -asset.units, math.nan)
+            book(sim, i, -asset.units, price, NONE, Kind.LIQUIDATION.value)
+        asset.forced &= asset.units != 0
+        sim.has_forced |= asset.forced

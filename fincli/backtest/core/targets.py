@@ -1,0 +1,60 @@
+"""Target weights: at most one waits for each asset."""
+
+import math
+from typing import Any
+
+from fincli.backtest.core.caps import request, whole
+from fincli.backtest.core.jit import inlined, rule
+from fincli.backtest.core.ledger import log
+from fincli.backtest.core.state import DUST, Cause, Kind, Step
+
+
+@inlined
+def set_target(sim: Any, i: int, weight: float, orders: int) -> None:
+    """Ask for `weight` of equity in asset `i`, after the first `orders` orders of the run."""
+    asset = sim.assets[i]
+    if asset.target == asset.target and asset.target_bar < sim.bar:
+        drop_target(sim, i, Step.REPLACED.value, Cause.NEWER_TARGET.value)
+    if weight == 0 and asset.units == 0 and orders == 0:
+        asset.target = math.nan
+        return
+    asset.target, asset.target_bar, asset.target_after = weight, sim.bar, orders
+    sim.has_targets = True
+
+
+@rule
+def drop_target(sim: Any, i: int, step: int, cause: int) -> None:
+    asset = sim.assets[i]
+    if asset.target == asset.target:
+        log(sim, i, -2 - asset.target_bar, step, cause, math.nan)
+        asset.target = math.nan
+
+
+@inlined
+def request_targets(sim: Any, funds: float) -> None:
+    """Trade each asset that has a price towards its target share of `funds`."""
+    waiting = False
+    for i in range(sim.n_assets):
+        asset = sim.assets[i]
+        if asset.target != asset.target:
+            continue
+        if asset.delisted:
+            drop_target(sim, i, Step.REFUSED.value, Cause.DELISTED.value)
+        elif not asset.trades or _trade_towards(sim, i, asset.target * funds / asset.price) != 0:
+            waiting = True
+        else:
+            asset.target = math.nan
+    sim.has_targets = waiting
+
+
+@inlined
+def _trade_towards(sim: Any, i: int, units: float) -> float:
+    asset = sim.assets[i]
+    held = asset.units + asset.ahead
+    if asset.whole_units:
+        if units != 0 and whole(units) == 0 and held == 0:
+            drop_target(sim, i, Step.REFUSED.value, Cause.WHOLE_UNITS.value)
+        units = whole(units)
+    if abs(units - held) <= abs(held) * DUST:
+        return 0.0
+    return request(sim, i, units - held, math.nan, -2 - asset.target_bar, Kind.TARGET.value)

@@ -1,0 +1,168 @@
+"""Replaying a strategy over a market: a short loop around the stepper for each style."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fincli.backtest.broker import Broker
+from fincli.backtest.core.state import MAX_WEIGHT, NONE
+from fincli.backtest.core.stepper import next_decision, run_weights
+from fincli.backtest.failures import blame, describe
+from fincli.backtest.records import KINDS
+from fincli.backtest.result import Result
+from fincli.backtest.simulation import Simulation
+from fincli.backtest.strategy import Strategy, defines
+from fincli.data.forecast import Forecast
+from fincli.data.market import Market
+from fincli.errors import FincliError, unknown
+
+_CELLS_A_CALL = 2**22
+"""Compiled loops return this often, so that Ctrl-C is heard."""
+
+
+def replay(
+    strategy: Strategy,
+    market: Market,
+    broker: Broker,
+    rows: slice | None = None,
+    forecast: Forecast | None = None,
+) -> Result:
+    """Trade `rows` of the market, by default all. Earlier rows are history."""
+    rows = slice(*(rows or slice(None)).indices(len(market))[:2])
+    if rows.start >= rows.stop:
+        raise FincliError("There are no bars to trade. Widen the dates.")
+    if not isinstance(strategy, Strategy):
+        raise FincliError(f"{strategy!r} is not a strategy. Pass an instance of a fincli.Strategy.")
+    if defines(strategy, "weights") == defines(strategy, "on_bar"):
+        raise FincliError(f"{strategy.name} must define exactly one of on_bar and weights.")
+    if defines(strategy, "weights"):
+        strategy, simulation = _by_weights(strategy, market, broker, rows)
+    elif getattr(strategy.on_bar, "is_compiled", False):
+        strategy, simulation = _compiled(strategy, market, broker, rows, forecast)
+    else:
+        strategy, simulation = _in_python(strategy, market, broker, rows, forecast)
+    return Result(strategy, simulation, forecast)
+
+
+def target_weights(strategy: Strategy, market: Market) -> np.ndarray:
+    """A prepared strategy's weights as float64 [bars, assets], matched to the market by label."""
+    with blame(strategy):
+        weights: Any = strategy.weights(market)
+    shape = (len(market), len(market.assets))
+    if isinstance(weights, pd.Series) and shape[1] == 1:
+        weights = weights.to_frame(market.assets[0])
+    if isinstance(weights, pd.DataFrame):
+        weights = _aligned(strategy, weights, market)
+    try:
+        table = np.ascontiguousarray(weights, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise FincliError(f"The weights of {strategy.name} must be numbers: {error}") from None
+    if table.shape != shape and (*table.shape, 1) != shape:
+        raise FincliError(
+            f"The weights of {strategy.name} have shape {table.shape}. "
+            f"Return one row a bar and one column an asset: {shape}."
+        )
+    return table.reshape(shape)
+
+
+def _aligned(strategy: Strategy, weights: pd.DataFrame, market: Market) -> pd.DataFrame:
+    if tuple(weights.columns) != market.assets:
+        for name in weights.columns.difference(market.assets):
+            raise unknown(f"asset in the weights of {strategy.name}", name, market.assets)
+        if weights.columns.has_duplicates:
+            raise FincliError(f"The weights of {strategy.name} name an asset twice; keep one.")
+        weights = weights.reindex(columns=market.assets)
+    if weights.index.equals(market.times):
+        return weights
+    dated = isinstance(weights.index, pd.DatetimeIndex)
+    rows = market.locate(weights.index) if dated else np.full(len(weights), NONE)
+    for label in weights.index[(rows == NONE) | weights.index.duplicated()]:
+        raise FincliError(
+            f"The weights of {strategy.name} have a row for {label}, which is repeated or is not "
+            "a bar of the market. Index them by the times of market.close."
+        )
+    return weights.set_axis(rows).reindex(range(len(market)))
+
+
+def _by_weights(
+    strategy: Strategy, market: Market, broker: Broker, rows: slice
+) -> tuple[Strategy, Simulation]:
+    strategy = copy.copy(strategy)
+    with blame(strategy):
+        strategy.prepare(market, broker, rows)
+    weights = target_weights(strategy, market)
+    simulation = Simulation(market, broker, rows, orders=False)
+    simulation.attach(weights=weights)
+    while not simulation.finished:
+        simulation.make_room(min(weights[rows].size, _CELLS_A_CALL))
+        run_weights(simulation.address, simulation.chunk_end(_CELLS_A_CALL))
+        if simulation.sim["bad_weight"]:
+            bar = int(simulation.sim["bar"])
+            i = np.flatnonzero(np.abs(weights[bar]) > MAX_WEIGHT)[0]
+            raise FincliError(
+                f"{strategy.name}, {describe(market, bar)}: the weight of {market.assets[i]} is "
+                f"{weights[bar, i]}. Give a share of equity, or NaN to leave the position alone."
+            )
+    return strategy, simulation
+
+
+def _prepared(strategy: Strategy, market: Market, broker: Broker, rows: slice) -> Strategy:
+    with blame(strategy):
+        strategy = copy.deepcopy(strategy)
+        if defines(strategy, "prepare"):
+            strategy.prepare(market.head(rows.start + 1), broker, rows)
+    return strategy
+
+
+def _in_python(
+    strategy: Strategy, market: Market, broker: Broker, rows: slice, forecast: Forecast | None
+) -> tuple[Strategy, Simulation]:
+    from fincli.backtest.context import Context, Fill, direct
+
+    strategy = _prepared(strategy, market, broker, rows)
+    simulation = Simulation(market, broker, rows, orders=True)
+    ctx, advance = Context(simulation, forecast), direct(next_decision, "int64, int64")
+    address, last, bar, seen = simulation.address, rows.stop - 1, rows.start - 1, 0
+    on_bar, listens = strategy.on_bar, defines(strategy, "on_fill")
+    fields, n_fills = (
+        ["asset", "quantity", "price", "fee", "kind", "order"],
+        simulation.sim["n_fills"],
+    )
+    with blame(strategy, simulation):
+        while not simulation.finished:
+            simulation.make_room()
+            while advance(address, last):
+                ctx.index = bar = bar + 1
+                if listens and n_fills.item() > seen:
+                    for i, quantity, price, fee, kind, number in simulation.fills[seen:][
+                        fields
+                    ].tolist():
+                        fill = Fill(
+                            market.assets[i], quantity, price, fee, KINDS[kind], max(number, NONE)
+                        )
+                        strategy.on_fill(ctx, fill)
+                    seen = n_fills.item()
+                on_bar(ctx)
+    return strategy, simulation
+
+
+def _compiled(
+    strategy: Strategy, market: Market, broker: Broker, rows: slice, forecast: Forecast | None
+) -> tuple[Strategy, Simulation]:
+    from fincli.backtest.compiled_loop import CompiledRun
+
+    prepared = _prepared(strategy, market, broker, rows)
+    run = CompiledRun(prepared, forecast)
+    while True:
+        simulation = Simulation(market, broker, rows, orders=True)
+        try:
+            with blame(prepared, simulation):
+                if run.complete(simulation, _CELLS_A_CALL):
+                    return prepared, simulation
+        except FincliError:
+            # Compiled code has no traceback. The same body, interpreted, finds the user's line.
+            so_far = slice(rows.start, int(simulation.sim["bar"]) + 1)
+            _in_python(strategy, market, broker, so_far, forecast)
+            raise

@@ -1,0 +1,76 @@
+"""The base class of strategies."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+
+if TYPE_CHECKING:
+    from fincli.backtest.broker import Broker
+    from fincli.backtest.context import Context, Fill
+    from fincli.data.market import Market
+
+_Method = TypeVar("_Method", bound=Callable[..., None])
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclasses.dataclass(kw_only=True, eq=False)
+class Strategy:
+    """Subclass this and define either `on_bar` or `weights`. Annotated fields are parameters.
+
+    Each run works on a copy, so state never carries over; `result.strategy` is that copy.
+    """
+
+    name: ClassVar[str] = "Strategy"
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+        # Without fields of its own, a subclass keeps the constructor that it inherits.
+        dataclasses.dataclass(cls, kw_only=True, eq=False, init=bool(inspect.get_annotations(cls)))
+
+    def prepare(self, market: "Market", broker: "Broker", rows: slice) -> None:
+        """Called once before a run, with the rows that it will trade.
+
+        A strategy with `on_bar` gets the market as known at the first of those rows.
+        """
+
+    def on_bar(self, ctx: "Context") -> None:
+        """Decide at a bar's close, seeing only the past."""
+        raise NotImplementedError
+
+    def on_fill(self, ctx: "Context", fill: "Fill") -> None:
+        """Called before `on_bar`, once for each fill since the last decision."""
+
+    def weights(self, market: "Market") -> Any:
+        """Target weights, bars x assets. A row is decided at its close; NaN changes nothing."""
+        raise NotImplementedError
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The fields that hold plain values."""
+        values = {field.name: getattr(self, field.name, ...) for field in dataclasses.fields(self)}
+        return {name: value for name, value in values.items() if _is_plain(value)}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences for the output, read after the run."""
+        return ()
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, tuple | list):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, bool | int | float | str)
+
+
+def defines(strategy: Strategy, method: str) -> bool:
+    """Whether the strategy's class overrides `method`."""
+    return getattr(type(strategy), method) is not getattr(Strategy, method)
+
+
+def compiled(method: _Method) -> _Method:
+    """Mark `on_bar` for compiling with Numba. The same body also runs as plain Python."""
+    method.is_compiled = True  # type: ignore[attr-defined]
+    return method
