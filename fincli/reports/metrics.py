@@ -11,12 +11,12 @@ import pandas as pd
 from fincli.reports import curve
 from fincli.reports.catalog import METRICS
 from fincli.reports.curve import finite
+from fincli.reports.scores import Scores
 
 if TYPE_CHECKING:
     from fincli.backtest.result import Result
     from fincli.data.forecast import Forecast
     from fincli.data.market import Market
-    from fincli.reports.scores import Scores
 
 
 def traded_forecast(result: Result) -> tuple[Forecast, Market] | None:
@@ -112,12 +112,12 @@ class Metrics:
 
     @cached_property
     def turnover(self) -> float | None:
-        fills, equity = self._result.fills, self._result.equity
-        # Against the equity that each bar began with, which is positive wherever there is a fill.
-        rows = equity.index.searchsorted(fills["time"])
-        before = np.where(rows > 0, self._result.curve[rows - 1], self._result.broker.cash)
+        result, fills = self._result, self._result.fills
+        # Each fill counts against the last positive equity before its bar.
+        solvent = np.append(result.broker.cash, result.curve[result.curve > 0])
+        before = solvent.take(result.equity.index.searchsorted(fills["time"]), mode="clip")
         traded = np.abs(fills["quantity"].to_numpy() * fills["price"].to_numpy())
-        return finite((traded / before).sum() * self._periods / len(equity))
+        return finite((traded / before).sum() * self._periods / len(result.curve))
 
     # Costs
 
@@ -238,8 +238,6 @@ class Metrics:
 
     @cached_property
     def _scores(self) -> Scores | None:
-        from fincli.reports.scores import Scores
-
         traded = traded_forecast(self._result)
         return None if traded is None else Scores.of(*traded)
 

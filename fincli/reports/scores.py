@@ -5,23 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property
-from statistics import NormalDist
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from fincli.data.forecast import NORMAL_SCORES, Forecast
+from fincli.reports.catalog import GROUPS
+
 if TYPE_CHECKING:
-    from fincli.data.forecast import Forecast
     from fincli.data.market import Market
 
 PERCENTS = range(1, 100)
-GAUSSIAN = tuple(NormalDist().inv_cdf(percent / 100) for percent in PERCENTS)
-NAMES = (
-    *("ic", "mcc", "wmape", "mae", "rmse", "crps", "crps_constant"),
-    *("coverage50", "coverage90", "var_breaches"),
-)
 MIN_HISTORY = 20
+
+
+def percentile(
+    mean: np.ndarray, std: np.ndarray, quantiles: np.ndarray | None, percent: int
+) -> np.ndarray:
+    """One percentile of each forecast. All 99 for 500 assets over ten years fill a gigabyte."""
+    if quantiles is None:
+        return mean + std * NORMAL_SCORES[percent - 1]
+    return quantiles[..., percent - 1]
 
 
 class Scores:
@@ -59,7 +64,7 @@ class Scores:
 
     def as_dict(self) -> dict[str, float | None]:
         """Every score by name."""
-        return {name: getattr(self, name) for name in NAMES}
+        return {name: getattr(self, name) for name in GROUPS["Forecasts"]}
 
     @cached_property
     def ic(self) -> float | None:
@@ -134,16 +139,13 @@ class Scores:
         return _average(margin[np.isfinite(margin)] >= 0)
 
     def _percentile(self, percent: int) -> np.ndarray:
-        # One percentile at a time: all 99 for 500 assets over ten years would fill a gigabyte.
-        if self._quantiles is None:
-            return self._mean + self._std * GAUSSIAN[percent - 1]
-        return self._quantiles[:, percent - 1]
+        return percentile(self._mean, self._std, self._quantiles, percent)
 
-    def _crps(self, percentile: Callable[[int], np.ndarray]) -> float | None:
+    def _crps(self, level: Callable[[int], np.ndarray]) -> float | None:
         # Twice the integral of the pinball loss over levels, by trapezoids; it is 0 at both ends.
         loss = np.zeros(len(self))
         for percent in PERCENTS:
-            miss = self._realized - percentile(percent)
+            miss = self._realized - level(percent)
             loss += miss * (percent / 100 - (miss < 0))
         # A baseline is comparable only on the forecasts that have a distribution of their own.
         return _average(loss[np.isfinite(self._percentile(50))] * 2 / 100)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fincli.reports.scores import GAUSSIAN, Scores
+from fincli.data.forecast import NORMAL_SCORES
+from fincli.reports.scores import Scores
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_the_true_distribution_is_calibrated_and_a_narrow_one_is_not(sample):
 
 def test_quantiles_override_the_deviation(sample):
     mean, std, realized = sample
-    quantiles = mean[..., None] + std[..., None] * np.array(GAUSSIAN)
+    quantiles = mean[..., None] + std[..., None] * NORMAL_SCORES
     assert Scores(mean, std * 9, realized, quantiles).as_dict() == Scores(*sample).as_dict()
 
 

@@ -1,0 +1,147 @@
+"""Our own tables of a run, as text."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from fincli.reports import curve, wording
+from fincli.reports.catalog import count, number, percent
+from fincli.reports.run import Run
+
+DRAWDOWNS = 5
+LATEST = 10
+BEST_AND_WORST = 8
+
+
+class Listing(NamedTuple):
+    """The first `labels` columns are words and the rest figures. A `total` is the last row."""
+
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    labels: int = 1
+    caption: str = ""
+    total: bool = False
+
+
+def metrics(run: Run, title: str, names: Iterable[str], compared: bool = True) -> Listing:
+    """Metrics of the run and, if `compared`, of its benchmark."""
+    columns = slice(None if compared else 1)
+    rows = [[row.label, *row.values[columns]] for row in wording.rows(run, names)]
+    return Listing(title, ["", *wording.headings(run)[columns]], rows)
+
+
+def drawdowns(run: Run) -> Listing:
+    """The deepest falls, from every bar. The first is the maximum drawdown."""
+    equity = run.frame("equity")
+    times, depth = equity["time"], curve.drawdown(equity["equity"].to_numpy(), run.cash)
+    edges = np.flatnonzero(np.diff(depth > curve.ROUNDING, prepend=False, append=False))
+    starts, ends = edges[::2], edges[1::2]
+    depths, rows = np.maximum.reduceat(depth, starts), []
+    for fall in np.argsort(-depths, kind="stable")[:DRAWDOWNS]:
+        start, end = starts[fall], ends[fall]
+        rows.append(
+            [
+                _when(run, times[start - 1]) if start else "the start",
+                _when(run, times[start + depth[start:end].argmax()]),
+                _when(run, times[end]) if end < len(times) else "not yet",
+                percent(depths[fall]),
+                count(end - start),
+            ]
+        )
+    headings = ["Peak", "Trough", "Recovered", "Depth", "Bars under water"]
+    return Listing("Deepest drawdowns", headings, rows, labels=3)
+
+
+def trades(run: Run) -> Listing:
+    """The latest round trips."""
+    table = run.tables["trades"]
+    latest = run.zoned(table.slice(max(len(table) - LATEST, 0))).iloc[::-1]
+    rows = [
+        [
+            *(trade["asset"], trade["side"], _when(run, trade["entry_time"])),
+            "open" if pd.isna(trade["exit_time"]) else _when(run, trade["exit_time"]),
+            *(_figure(trade[name]) for name in ("quantity", "entry_price", "exit_price")),
+            *(number(trade["profit"]), percent(trade["return"])),
+        ]
+        for trade in latest.to_dict("records")
+    ]
+    headings = ["Asset", "Side", "Entered", "Left", "Units", "Entry", "Exit", "Profit", "Return"]
+    caption = (
+        f"{count(len(rows))} of {count(len(table))}. Profit is after fees, slippage and dividends, "
+        "and before financing. An open trade is valued at the last close."
+    )
+    return Listing("Latest trades", headings, rows, labels=4, caption=caption)
+
+
+def profit_by_cost(run: Run) -> Listing:
+    """From the profit at the market's own prices to the change in equity."""
+    metrics, trading = run.metrics, pc.sum(run.tables["profit_by_asset"]["trading"]).as_py()
+    signs = {"dividends": 1, "cash_interest": 1, "fees": -1, "slippage_cost": -1}
+    signs |= {"margin_interest": -1, "borrow_cost": -1}
+    rows = [["Trading, before costs", number(trading)]]
+    for row in wording.rows(run, signs):
+        if metrics[row.name]:
+            rows.append(
+                [f"{'plus' if signs[row.name] > 0 else 'less'} {row.label.lower()}", row.values[0]]
+            )
+    rows.append(["Net profit", number(run.final_equity - run.cash)])
+    return Listing("Profit by cost", ["", run.name], rows, total=True)
+
+
+def profit_by_asset(run: Run) -> Listing:
+    """Each traded asset's profit; of many assets, the best, the worst and the rest together."""
+    table = run.frame("profit_by_asset").set_index("asset")
+    table = table[table.any(axis=1)].sort_values("net", ascending=False)
+    lines = list(table.iterrows())
+    if len(table) > 2 * BEST_AND_WORST + 1:
+        middle = slice(BEST_AND_WORST, -BEST_AND_WORST)
+        lines[middle] = [(f"{count(len(lines[middle]))} others", table.iloc[middle].sum())]
+    if len(table) > 1:
+        lines.append(("All assets", table.sum()))
+    rows = [[name, *map(number, amounts)] for name, amounts in lines]
+    headings = ["Asset", "Trading", "Dividends", "Fees", "Slippage", "Stock borrow", "Net"]
+    caption = "Before margin interest and interest on cash, which belong to the whole account."
+    return Listing("Profit by asset", headings, rows, caption=caption, total=len(table) > 1)
+
+
+def interventions(run: Run) -> Listing:
+    """The orders that the broker cut or refused, by reason."""
+    orders = run.zoned(run.tables["orders"].filter(pc.field("event").isin(["cut", "refused"])))
+    rows = [
+        [
+            *(event, reason, wording.listing(list(group["asset"].unique()))),
+            *(_when(run, group["time"].min()), _when(run, group["time"].max())),
+            count(group["order_id"].nunique()),
+        ]
+        for (event, reason), group in orders.groupby(["event", "reason"])
+    ]
+    headings = ["Event", "Reason", "Assets", "First", "Last", "Orders"]
+    caption = "An order counts under each reason that applied to it." if len(rows) > 1 else ""
+    return Listing("Cut and refused orders", headings, rows, labels=5, caption=caption)
+
+
+def liquidations(run: Run) -> Listing:
+    """The latest fills that a margin call forced."""
+    forced = run.tables["fills"].filter(pc.field("reason") == "liquidation")
+    rows = [
+        [_when(run, fill.time), fill.asset, _figure(fill.quantity), _figure(fill.price)]
+        for fill in run.zoned(forced.slice(max(len(forced) - LATEST, 0))).itertuples()
+    ]
+    caption = f"The latest {len(rows)} of {count(len(forced))}." if len(forced) > LATEST else ""
+    headings = ["Time", "Asset", "Units", "Price"]
+    return Listing("Forced fills", headings, rows, labels=2, caption=caption)
+
+
+def _when(run: Run, time: pd.Timestamp) -> str:
+    if "T" not in run.periods["traded"]["start"]:
+        return f"{time:%Y-%m-%d}"
+    return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+
+
+def _figure(value: float) -> str:
+    """A price or a quantity, which may be far under a cent."""
+    return number(value) if abs(value) >= 1 else f"{value:.4g}"
