@@ -1,0 +1,164 @@
+"""The interface that every model implements."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fincli.data.forecast import Forecast
+from fincli.errors import FincliError
+from fincli.models.windows import WARM_UP, Windows
+from fincli.params import parse
+
+if TYPE_CHECKING:
+    from fincli.data.market import Market
+    from fincli.data.splits import Split
+
+MAX_LINES = 8
+MAX_PATH_VALUES = 50_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A model's parameters. Subclasses add fields, and live in a module that imports no torch."""
+
+    @classmethod
+    def of(cls, params: Mapping[str, Any]) -> Self:
+        """From `--param` text or values."""
+        return cls(**parse(cls, params))
+
+    def sources(self) -> list[Any]:
+        """JSON that changes whenever a file that these settings point to does."""
+        return []
+
+
+class State(NamedTuple):
+    """All that a fit learned, in a form that safetensors stores. `facts` is JSON."""
+
+    arrays: dict[str, np.ndarray]
+    facts: dict[str, Any]
+
+
+class Prediction(NamedTuple):
+    """Simple returns for S samples: `mean` and `std` [S], `quantiles` [S, 99].
+
+    `diagnostics` maps a chart's title to values [S], or to named lines of them.
+    """
+
+    mean: np.ndarray
+    std: np.ndarray
+    quantiles: np.ndarray
+    diagnostics: Mapping[str, np.ndarray | dict[str, np.ndarray]]
+
+
+class Predictor(ABC):
+    """A fitted model. It is only ever built from a `State`, so a reused one equals a fresh one."""
+
+    name: ClassVar[str]
+
+    def __init__(self, settings: Any, state: State, device: str) -> None:
+        self.settings, self.state = settings, state
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, past: Market, split: Split, settings: Any, seed: int, device: str) -> State:
+        """Fit on `split.train`, choosing on `split.validation`, at whose end `past` stops.
+
+        `facts["notes"]` holds sentences for the output of every run that uses the fit.
+        """
+
+    @abstractmethod
+    def predict(self, windows: Windows, samples: np.ndarray) -> Prediction:
+        """The next return of each sample, from what was known at its close. `samples` ascend."""
+
+    @abstractmethod
+    def simulate(
+        self, windows: Windows, samples: np.ndarray, horizon: int, count: int, seed: int
+    ) -> np.ndarray:
+        """Cumulative log returns after each sample, [count, S, horizon]."""
+
+    def windows(self, market: Market) -> Windows:
+        """The market as this model reads it."""
+        return Windows(market, WARM_UP)
+
+    def samples(self, windows: Windows, rows: slice) -> np.ndarray:
+        """The samples in `rows` that this model can forecast."""
+        return windows.decisions(rows)
+
+    def forecast(self, market: Market, rows: slice) -> Forecast:
+        """The forecasts made at the closes of `rows`. None depends on a later bar."""
+        rows = slice(*rows.indices(len(market))[:2])
+        windows = self.windows(market)
+        samples = self.samples(windows, rows)
+        prediction = self.predict(windows, samples)
+        times = market.times[rows]
+
+        def grid(values: np.ndarray) -> np.ndarray:
+            cells = np.full((len(times), len(market.assets), *values.shape[1:]), np.nan)
+            cells[windows.row[samples] - rows.start, windows.column[samples]] = values
+            return cells
+
+        def chart(lines: np.ndarray | dict[str, np.ndarray]) -> pd.DataFrame:
+            if isinstance(lines, dict):
+                return pd.DataFrame({name: average(line) for name, line in lines.items()}, times)
+            if len(market.assets) > MAX_LINES:
+                return chart({"mean of the assets": lines})
+            return pd.DataFrame(grid(lines), times, list(market.assets))
+
+        def average(line: np.ndarray) -> np.ndarray:
+            bar = windows.row[samples] - rows.start
+            counts = np.bincount(bar, minlength=len(times))
+            return np.bincount(bar, line, len(times)) / np.where(counts, counts, np.nan)
+
+        return Forecast(
+            times,
+            market.assets,
+            grid(prediction.mean),
+            grid(prediction.std),
+            grid(prediction.quantiles),
+            {title: chart(lines) for title, lines in prediction.diagnostics.items()},
+            (*self.state.facts["notes"], *self._gaps(windows, samples)),
+        )
+
+    def paths(
+        self, market: Market, row: int, horizon: int, count: int = 1000, seed: int = 0
+    ) -> np.ndarray:
+        """Simple returns from the close of `row` to each of the asset's next `horizon` closes.
+
+        [count, horizon, N], NaN for an asset with no forecast. Assets are drawn independently.
+        """
+        if not 0 <= row < len(market):
+            raise FincliError(f"Row {row} is outside the market; use 0 to {len(market) - 1}.")
+        if min(horizon, count) < 1 or horizon * count * len(market.assets) > MAX_PATH_VALUES:
+            raise FincliError(
+                f"Cannot draw {count} paths of {horizon} bars: both must be at least 1, and paths "
+                f"x bars x assets at most {MAX_PATH_VALUES:,}."
+            )
+        windows = self.windows(market)
+        samples = self.samples(windows, slice(row, row + 1))
+        paths = np.full((count, horizon, len(market.assets)), np.nan)
+        if len(samples):
+            logs = self.simulate(windows, samples, horizon, count, seed)
+            paths[..., windows.column[samples]] = np.expm1(logs).transpose(0, 2, 1)
+        return paths
+
+    def _gaps(self, windows: Windows, samples: np.ndarray) -> list[str]:
+        """Sentences on what the market holds and the forecast does not."""
+        notes = [
+            f"The training period had no {name}, so {self.name} ignores the later {name}."
+            for name in windows.withheld(samples)
+        ]
+        served = set(windows.column[samples].tolist())
+        left = [asset for column, asset in enumerate(windows.assets) if column not in served]
+        if left:
+            more = f" and {len(left) - MAX_LINES} more" if len(left) > MAX_LINES else ""
+            notes.append(
+                f"{self.name} has no forecast for {', '.join(left[:MAX_LINES])}{more}: "
+                "too few bars, or none in the period."
+            )
+        return notes

@@ -1,0 +1,116 @@
+"""The jump diffusion of Eq. 40: its closed form over one bar, and its paths over many.
+
+With coefficients held for a bar, Eq. 23 is solved by Merton's Poisson mixture of Gaussians.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fincli.data.forecast import LEVELS
+
+MAX_JUMPS = 8
+"""Terms of the mixture. Intensity stays under 1, so those left out weigh about 1e-6 at most."""
+
+
+class Coefficients(NamedTuple):
+    """Per bar, of one shape. The expected simple return is exp(drift) - 1, jumps included.
+
+    Jumps arrive `intensity` times a bar, and each adds N(jump_mean, jump_std^2) to the log price.
+    """
+
+    drift: Tensor
+    volatility: Tensor
+    intensity: Tensor
+    jump_mean: Tensor
+    jump_std: Tensor
+
+    def bars(self, index: int | slice) -> Coefficients:
+        """A part of the last axis, which counts bars ahead."""
+        return Coefficients(*(part[..., index] for part in self))
+
+    def log_drift(self) -> Tensor:
+        """The drift of the log price between jumps (Eq. 40 and 41)."""
+        mean_jump = torch.expm1(self.jump_mean + self.jump_std**2 / 2)
+        return self.drift - self.volatility**2 / 2 - self.intensity * mean_jump
+
+    def mixture(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Log weights, means and deviations of the log return, by count of jumps: [..., K]."""
+        count = torch.arange(MAX_JUMPS + 1, dtype=self.drift.dtype, device=self.drift.device)
+        weights = torch.xlogy(count, self.intensity[..., None]) - torch.lgamma(count + 1)
+        means = self.log_drift()[..., None] + count * self.jump_mean[..., None]
+        variances = self.volatility[..., None] ** 2 + count * self.jump_std[..., None] ** 2
+        return weights.log_softmax(-1), means, variances.sqrt()
+
+    def log_density(self, log_returns: Tensor) -> Tensor:
+        """Of one bar's log return, broadcast against the coefficients."""
+        weights, means, deviations = self.mixture()
+        scores = (log_returns[..., None] - means) / deviations
+        terms = weights - deviations.log() - scores**2 / 2
+        return terms.logsumexp(-1) - math.log(2 * math.pi) / 2
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and deviation of one bar's simple return."""
+        first = torch.expm1(self.jump_mean + self.jump_std**2 / 2)
+        second = torch.expm1(2 * self.jump_mean + 2 * self.jump_std**2)
+        spread = self.volatility**2 + self.intensity * (second - 2 * first)
+        return self.drift.expm1(), self.drift.exp() * spread.expm1().sqrt()
+
+
+def quantiles(log_weights: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Percentiles 1 to 99 of the simple return, [B, 99], from `mixture`'s arrays [B, K].
+
+    A fixed number of bisections, so that no row depends on another.
+    """
+    from scipy.special import ndtr
+
+    weights, means, deviations = np.exp(log_weights)[:, None], means[:, None], deviations[:, None]
+    low, high = (means - 3 * deviations).min(-1), (means + 3 * deviations).max(-1)
+    for _ in range(30):
+        middle = (low + high) / 2
+        below = (weights * ndtr((middle[..., None] - means) / deviations)).sum(-1) < LEVELS
+        low, high = np.where(below, middle, low), np.where(below, high, middle)
+    return np.expm1((low + high) / 2)
+
+
+class _Diffusion:
+    """The continuous part of Eq. 40 for torchsde. The state is log prices, [paths, B]."""
+
+    noise_type, sde_type = "diagonal", "ito"
+
+    def __init__(self, coefficients: Coefficients) -> None:
+        self.log_drift, self.volatility = coefficients.log_drift(), coefficients.volatility
+
+    def f(self, time: Tensor, state: Tensor) -> Tensor:
+        return self.log_drift[:, int(time)].expand_as(state)
+
+    def g(self, time: Tensor, state: Tensor) -> Tensor:
+        return self.volatility[:, int(time)].expand_as(state)
+
+
+def simulate(coefficients: Coefficients, paths: int, seed: int) -> Tensor:
+    """Cumulative log returns [paths, B, H] under coefficients [B, H], each held for its bar.
+
+    Euler-Maruyama is then exact at one step a bar. torchsde has no jump term; the jumps of the
+    log price do not depend on it, so their compound Poisson sum (Eq. 38) is added afterwards.
+    """
+    import torchsde
+
+    like = coefficients.drift
+    start = like.new_zeros(paths, len(like))
+    times = torch.arange(like.shape[1] + 1, dtype=like.dtype, device=like.device)
+    brownian = torchsde.BrownianInterval(
+        0.0, float(like.shape[1]), start.shape, like.dtype, like.device, entropy=seed
+    )
+    diffusion = torchsde.sdeint(_Diffusion(coefficients), start, times, brownian, "euler", dt=1.0)
+
+    generator = torch.Generator(like.device).manual_seed(seed)
+    counts = torch.poisson(coefficients.intensity.expand(paths, -1, -1), generator)
+    shocks = torch.empty_like(counts).normal_(generator=generator)
+    jumps = counts * coefficients.jump_mean + counts.sqrt() * coefficients.jump_std * shocks
+    return diffusion[1:].permute(1, 2, 0) + jumps.cumsum(-1)

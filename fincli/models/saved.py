@@ -1,0 +1,88 @@
+"""Fitted models and their forecasts on disk: one safetensors file each, whole or absent."""
+
+import hashlib
+import json
+import tempfile
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors
+import safetensors.numpy
+
+from fincli.data.forecast import Forecast
+from fincli.errors import FincliError
+from fincli.home import home
+from fincli.models.base import State
+
+FORMAT = "1"
+_LIBRARIES = ("arch", "numpy", "pandas", "scipy", "torch", "torchsde", "transformers")
+
+
+def key(*parts: Any) -> str:
+    """A digest of `parts` (JSON), of the models' source and of the libraries that they run on."""
+    return hashlib.sha256(json.dumps([FORMAT, _code(), *parts]).encode()).hexdigest()[:32]
+
+
+@cache
+def _code() -> str:
+    digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def path(stem: str) -> Path:
+    return home() / "models" / f"{stem}.safetensors"
+
+
+def write(file: Path, state: State) -> None:
+    """Write beside the file and rename, so that no reader ever meets half of one."""
+    arrays = {name: np.ascontiguousarray(values) for name, values in state.arrays.items()}
+    metadata = {"format": FORMAT, "facts": json.dumps(state.facts)}
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".") as folder:
+            draft = Path(folder, file.name)
+            safetensors.numpy.save_file(arrays, draft, metadata)
+            draft.replace(file)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise FincliError(
+            f"Cannot save the model in {file.parent} ({error}). "
+            "Set FINCLI_HOME to a writable folder with free space."
+        ) from error
+
+
+def read(file: Path) -> State | None:
+    """None if the file is absent, damaged or of another format: it is then made again."""
+    try:
+        with safetensors.safe_open(file, "numpy") as stored:
+            metadata = stored.metadata() or {}
+            if metadata.get("format") != FORMAT:
+                return None
+            names = stored.keys()
+            arrays = {name: stored.get_tensor(name) for name in names}
+    except (OSError, safetensors.SafetensorError):
+        return None
+    return State(arrays, json.loads(metadata["facts"]))
+
+
+def pack(forecast: Forecast) -> State:
+    """A forecast without its labels, which the market gives back to `unpack`."""
+    arrays = {"mean": forecast.mean, "std": forecast.std, "quantiles": forecast.percentiles()}
+    arrays |= {f"chart:{title}": frame.to_numpy() for title, frame in forecast.diagnostics.items()}
+    charts = {title: list(frame.columns) for title, frame in forecast.diagnostics.items()}
+    return State(arrays, {"charts": charts, "notes": list(forecast.notes)})
+
+
+def unpack(state: State, times: pd.DatetimeIndex, assets: tuple[str, ...]) -> Forecast:
+    arrays, facts = state
+    charts = {
+        title: pd.DataFrame(arrays[f"chart:{title}"], times, columns)
+        for title, columns in facts["charts"].items()
+    }
+    moments = arrays["mean"], arrays["std"], arrays["quantiles"]
+    return Forecast(times, assets, *moments, charts, tuple(facts["notes"]))

@@ -1,0 +1,184 @@
+"""The one training loop: seeded, on any device, with weight averaging and early stopping."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import Progress
+from torch import Tensor, nn
+
+from fincli.errors import FincliError
+from fincli.models.windows import Batch, Examples, Windows
+
+Tensors = dict[str, Tensor]
+
+BLOCK = {"cpu": 4, "cuda": 256}
+"""Decisions in a batch when forecasting. A lone forecast pays for a whole batch."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One phase of training.
+
+    `loss` and `score` map a batch to one value per example; `score`, on the validation examples,
+    chooses the epoch. `groups` are AdamW's parameter groups, each with its `lr`.
+    """
+
+    title: str
+    groups: list[dict[str, Any]]
+    loss: Callable[[Tensors], Tensor]
+    score: Callable[[Tensors], Tensor]
+    epochs: int
+    patience: int
+    batch_size: int
+    epoch_size: int
+    horizon: int = 1
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` is the GPU where there is one."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise FincliError("The device is 'cuda', but torch finds no CUDA GPU. Use --device cpu.")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def precision(device: torch.device) -> str:
+    """The mixed precision that the hardware has natively; an emulated one is slower than none."""
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch for a block, and give the caller's random state back after it."""
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        yield
+
+
+def tensors(batch: Batch, device: torch.device) -> Tensors:
+    return {name: torch.as_tensor(values, device=device) for name, values in batch.items()}
+
+
+def learned(network: nn.Module) -> Tensors:
+    """The trainable parameters and the buffers: all but a frozen backbone's weights."""
+    frozen = {
+        name
+        for name, parameter in network.named_parameters(remove_duplicate=False)
+        if not parameter.requires_grad
+    }
+    return {name: value for name, value in network.state_dict().items() if name not in frozen}
+
+
+def train(
+    network: nn.Module, stage: Stage, examples: Examples, validation: Examples, device: torch.device
+) -> list[float]:
+    """Run a stage and leave the network at its best epoch. Returns each epoch's score.
+
+    An epoch draws at most `epoch_size` examples and is scored on at most as many, evenly spread,
+    so its time does not grow with the data. What is scored and kept is the mean of the weights
+    over the epoch's steps, which is far less noisy than the last step's.
+    """
+    weights = [parameter for group in stage.groups for parameter in group["params"]]
+    held_out = np.arange(0, len(validation), math.ceil(len(validation) / stage.epoch_size))
+    size = min(len(examples), stage.epoch_size)
+    steps = math.ceil(size / stage.batch_size)
+    scores: list[float] = []
+
+    with _accelerator(device) as accelerator, _progress() as progress:
+        optimizer = accelerator.prepare(torch.optim.AdamW(stage.groups))
+        bar = progress.add_task(stage.title, total=stage.epochs * steps)
+
+        def batch(source: Examples, chosen: np.ndarray) -> Tensors:
+            return tensors(source.batch(chosen, stage.horizon), device)
+
+        def run_epoch() -> list[Tensor]:
+            network.train()
+            mean = [torch.zeros_like(weight) for weight in weights]
+            for chosen in np.array_split(torch.randperm(len(examples)).numpy()[:size], steps):
+                with accelerator.autocast():
+                    loss = stage.loss(batch(examples, chosen)).mean()
+                accelerator.backward(loss)
+                accelerator.clip_grad_norm_(weights, 1.0)
+                optimizer.step()
+                optimizer.zero_grad()
+                for total, weight in zip(mean, weights, strict=True):
+                    total.add_(weight.detach(), alpha=1 / steps)
+                progress.advance(bar)
+            return mean
+
+        @torch.no_grad()
+        def score() -> float:
+            network.eval()
+            parts = np.array_split(held_out, math.ceil(len(held_out) / (4 * stage.batch_size)))
+            with accelerator.autocast():
+                values = [stage.score(batch(validation, part)) for part in parts]
+            return torch.cat(values).mean().item()
+
+        for epoch in range(stage.epochs):
+            mean = run_epoch()
+            latest = _swap(weights, mean)
+            scores.append(score())
+            if not math.isfinite(scores[-1]):
+                raise FincliError(
+                    f"Training diverged in epoch {epoch + 1} of '{stage.title}'. "
+                    "Lower it with --param learning_rate=..."
+                )
+            if np.argmin(scores) == epoch:
+                best = mean
+            _swap(weights, latest)
+            progress.update(bar, description=f"{stage.title}, validation loss {min(scores):.4f}")
+            if epoch - np.argmin(scores) >= stage.patience:
+                break
+        progress.update(bar, total=len(scores) * steps)
+        _swap(weights, best)
+    return scores
+
+
+@torch.no_grad()
+def infer(
+    model: Callable[[Tensors], Tensors], windows: Windows, samples: np.ndarray, device: torch.device
+) -> Batch:
+    """The model's outputs for each sample, in full precision and in batches of one fixed shape."""
+    size = BLOCK[device.type]
+    blocks = list(windows.blocks(samples, size))
+    parts = []
+    with _progress(hidden=len(blocks) < 20) as progress:
+        for block, slots in progress.track(blocks, description="Forecasting"):
+            outputs = model(tensors(windows.inputs(block), device))
+            parts.append({name: value.cpu().numpy()[slots] for name, value in outputs.items()})
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@torch.no_grad()
+def _swap(weights: list[Tensor], values: list[Tensor]) -> list[Tensor]:
+    """Put `values` into `weights`, and return what they held."""
+    held = [weight.detach().clone() for weight in weights]
+    for weight, value in zip(weights, values, strict=True):
+        weight.copy_(value)
+    return held
+
+
+@contextmanager
+def _accelerator(device: torch.device) -> Iterator[Any]:
+    from accelerate import Accelerator
+    from accelerate.state import AcceleratorState
+
+    # accelerate keeps one device and precision for the process, and has no public way to change
+    # them. Without the reset, a fit on the CPU could not follow one on the GPU.
+    AcceleratorState._reset_state(reset_partial_state=True)
+    try:
+        yield Accelerator(cpu=device.type == "cpu", mixed_precision=precision(device))
+    finally:
+        AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def _progress(hidden: bool = False) -> Progress:
+    console = Console(stderr=True)
+    return Progress(console=console, redirect_stdout=False, refresh_per_second=4, disable=hidden)

@@ -1,0 +1,139 @@
+"""The one window builder: what a model may read at each decision, and what followed it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fincli.errors import FincliError
+from fincli.models.features import price_features
+
+if TYPE_CHECKING:
+    from fincli.data.market import Market
+    from fincli.data.splits import Split
+
+WARM_UP = 20
+"""An asset's first forecast needs this many returns, to know their scale."""
+
+MIN_TRAIN, MIN_VALIDATION = 60, 10
+
+Batch = dict[str, np.ndarray]
+
+
+class Windows:
+    """Every bar of every asset as one flat list of samples, asset after asset.
+
+    A window runs over the asset's own bars, so missing bars and late listings leave no holes.
+    `row`, `column` and `ordinal` [S] give each sample's place in the market and in its asset's
+    history. Inputs named in `masked` are withheld.
+    """
+
+    def __init__(self, market: Market, length: int, masked: Collection[str] = ()) -> None:
+        self.assets, self.length, self.masked = market.assets, length, masked
+        bars = market.adjusted().bars
+        self.column, self.row = np.nonzero(~np.isnan(bars.close.T))
+        open_, high, low, close, volume = (part[self.row, self.column] for part in bars)
+        self._has = {"highs and lows": high > low, "volume": volume > 0}
+        if "highs and lows" in masked:
+            high = low
+        if "volume" in masked:
+            volume = np.zeros_like(volume)
+
+        starts = np.flatnonzero(np.diff(self.column, prepend=-1))
+        parts = (market.stamps[self.row], open_, high, low, close, volume)
+        assets = zip(*(np.split(part, starts[1:]) for part in parts), strict=True)
+        features = zip(*(price_features(*asset) for asset in assets), strict=True)
+        self.returns, self.scale, self.values = map(np.concatenate, features)
+        self.ordinal = np.arange(len(self.row)) - np.searchsorted(self.column, self.column)
+
+    def decisions(self, rows: slice) -> np.ndarray:
+        """The samples in `rows` that have enough history for a forecast."""
+        ready = (self.ordinal >= max(self.length, WARM_UP)) & (self.scale > 0)
+        return np.flatnonzero(ready & (self.row >= rows.start) & (self.row < rows.stop))
+
+    def examples(self, rows: slice) -> Examples:
+        """The decisions in `rows` whose next return also ends inside `rows`."""
+        samples = self.decisions(rows)
+        return Examples(
+            self, samples[~np.isnan(self.future(samples, 1, rows.stop)[:, 0])], rows.stop
+        )
+
+    def training_sets(self, split: Split) -> tuple[Examples, Examples]:
+        """Training and validation examples, or an error if either part is too short."""
+        train, validation = self.examples(split.train), self.examples(split.validation)
+        if len(train) < MIN_TRAIN or len(validation) < MIN_VALIDATION:
+            raise FincliError(
+                f"The history is too short to fit a model: it gives {len(train)} training and "
+                f"{len(validation)} validation examples, and needs {MIN_TRAIN} and "
+                f"{MIN_VALIDATION}, after each asset's first {max(self.length, WARM_UP)} bars. "
+                "Supply more bars whose prices move, or start trading later."
+            )
+        return train, validation
+
+    def by_asset(self, samples: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Each asset's name and its part of the ascending `samples`."""
+        columns, starts = np.unique(self.column[samples], return_index=True)
+        for column, own in zip(columns, np.split(samples, starts[1:]), strict=False):
+            yield self.assets[column], own
+
+    def lacks(self, samples: np.ndarray) -> list[str]:
+        """The optional inputs that none of the samples has."""
+        return [name for name, has in self._has.items() if not has[samples].any()]
+
+    def withheld(self, samples: np.ndarray) -> list[str]:
+        """The masked inputs that some of the samples have."""
+        return [name for name in self.masked if self._has[name][samples].any()]
+
+    def inputs(self, samples: np.ndarray) -> Batch:
+        """What is known at B decisions, oldest bar first, as float32.
+
+        `prices` [B, length, features]; `returns` [B, length + 1], log; `scale` [B].
+        """
+        return {
+            "prices": self.values[samples[:, None] + np.arange(1 - self.length, 1)],
+            "returns": self.history(samples).astype(np.float32),
+            "scale": self.scale[samples].astype(np.float32),
+        }
+
+    def history(self, samples: np.ndarray) -> np.ndarray:
+        """The log returns of the window and of the bar before it, [B, length + 1]."""
+        return self.returns[samples[:, None] + np.arange(-self.length, 1)]
+
+    def future(self, samples: np.ndarray, horizon: int, stop: int) -> np.ndarray:
+        """The asset's next log returns, [B, horizon]; NaN from row `stop` or its last bar on."""
+        wanted = samples[:, None] + np.arange(1, horizon + 1)
+        bars = np.minimum(wanted, len(self.row) - 1)
+        known = (bars == wanted) & (self.column[bars] == self.column[samples, None])
+        return np.where(known & (self.row[bars] < stop), self.returns[bars], np.nan)
+
+    def blocks(self, samples: np.ndarray, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of exactly `size` samples, each with the slots that hold wanted ones.
+
+        Rounding depends on a batch's shape and on the slot in it. A sample's slot is fixed by its
+        ordinal, so its forecast has the same bits whatever else is asked for or comes later.
+        """
+        slots = self.ordinal[samples] % size
+        # A sample less its slot is the first sample of its block.
+        starts = np.flatnonzero(np.diff(samples - slots, prepend=-1))
+        for start, stop in zip(starts, [*starts[1:], len(samples)], strict=False):
+            block = np.full(size, samples[start])
+            block[slots[start:stop]] = samples[start:stop]
+            yield block, slots[start:stop]
+
+
+class Examples:
+    """Decisions with labels, none of which reaches row `stop`."""
+
+    def __init__(self, windows: Windows, samples: np.ndarray, stop: int) -> None:
+        self.windows, self.samples, self.stop = windows, samples, stop
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def batch(self, chosen: np.ndarray | slice, horizon: int) -> Batch:
+        """The inputs of the chosen examples, and their labels as `future` [B, horizon]."""
+        samples = self.samples[chosen]
+        future = self.windows.future(samples, horizon, self.stop).astype(np.float32)
+        return self.windows.inputs(samples) | {"future": future}
