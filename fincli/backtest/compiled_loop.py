@@ -118,7 +118,7 @@ def _explain(on_bar: Any, report: str) -> str:
     name = re.escape(code.co_filename.replace("\\", "/").rpartition("/")[2])
     lines = re.findall(rf'{name}(?:", line | \()(\d+)', report)
     causes = re.findall(r"(?:TypingError|KeyError): (?!Failed in)(.+)", report)
-    cause = causes[0] if causes else report.partition("\n")[2].strip().partition("\n")[0]
+    cause = (causes or re.findall(r"^(?!Failed in).+", report, re.MULTILINE))[0]
     return (
         f"{on_bar.__qualname__} ({code.co_filename}, line "
         f"{lines[0] if lines else code.co_firstlineno}) cannot be compiled: {cause.strip()}\n"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fincli.backtest.broker import Broker
 from fincli.backtest.core.state import MAX_WEIGHT, NONE
-from fincli.backtest.core.stepper import next_decision, run_weights
+from fincli.backtest.core.stepper import next_decision, run_weights, run_weights_of_one
 from fincli.backtest.failures import blame, describe
 from fincli.backtest.records import KINDS
 from fincli.backtest.result import Result
@@ -95,9 +95,10 @@ def _by_weights(
     weights = target_weights(strategy, market)
     simulation = Simulation(market, broker, rows, orders=False)
     simulation.attach(weights=weights)
+    advance = run_weights_of_one if len(market.assets) == 1 else run_weights
     while not simulation.finished:
         simulation.make_room(min(weights[rows].size, _CELLS_A_CALL))
-        run_weights(simulation.address, simulation.chunk_end(_CELLS_A_CALL))
+        advance(simulation.address, simulation.chunk_end(_CELLS_A_CALL))
         if simulation.sim["bad_weight"]:
             bar = int(simulation.sim["bar"])
             i = np.flatnonzero(np.abs(weights[bar]) > MAX_WEIGHT)[0]

@@ -150,8 +150,8 @@ class Result:
 
     def report(self, path: str | Path) -> Path:
         """Write the HTML tearsheet, beside buy-and-hold on the same bars, and return its path."""
-        from fincli.research.runs import snapshot
         from fincli.reports.tearsheet import write
+        from fincli.research.runs import snapshot
 
         write(snapshot(self), Path(path))
         return Path(path)

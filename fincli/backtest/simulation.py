@@ -128,7 +128,7 @@ def _assets(market: Market, broker: Broker, first: int, prices: tape.Tape) -> np
     assets = np.zeros(len(market.assets), state.ASSET.dtype)
     for name in PER_ASSET:
         assets[name] = broker.per_asset(name, market.assets)
-    assets["key"] = hash_names(market.assets, broker.seed).view(np.uint64)
+    assets["key"] = hash_names(market.assets, broker.seed)
     assets["target"], assets["room"] = np.nan, np.inf
     past = prices.actions[prices.actions["due"] < 2 * first]
     assets["delisted"][past["asset"][past["kind"] == state.Action.DELISTING]] = True

@@ -33,11 +33,11 @@ def apply_actions(sim: Any, blotter: Any, due: int) -> None:
                 sim.long += change if asset.units > 0 else 0.0
                 sim.short -= change if asset.units < 0 else 0.0
                 asset.price = price
-                book(sim, i, -asset.units, price, NONE, Kind.DELISTING.value)
+                book(sim, i, -asset.units, price, NONE, Kind.DELISTING)
             asset.delisted = True
-            drop_target(sim, i, Step.CANCELLED.value, Cause.DELISTED.value)
+            drop_target(sim, i, Step.CANCELLED, Cause.DELISTED)
             if blotter is not None:
-                cancel_all(sim, i, Cause.DELISTED.value)
+                cancel_all(sim, i, Cause.DELISTED)
 
 
 @rule
@@ -50,4 +50,4 @@ def _split_orders(sim: Any, i: int, ratio: float) -> None:
             order.limit /= ratio
             order.stop /= ratio
             order.trail /= ratio
-            record(sim, blotter.working[k], Step.REPLACED.value, Cause.SPLIT.value)
+            record(sim, blotter.working[k], Step.REPLACED, Cause.SPLIT)

@@ -33,7 +33,7 @@ def cancel_all(sim: Any, asset: int, cause: int) -> None:
     blotter = sim.blotter[0]
     for k in range(blotter.n_working):
         if asset == NONE or blotter.orders[blotter.working[k]].asset == asset:
-            finish(sim, blotter.working[k], Step.CANCELLED.value, cause)
+            finish(sim, blotter.working[k], Step.CANCELLED, cause)
 
 
 @rule
@@ -70,7 +70,7 @@ def add_exit(sim: Any, entry: int, limit: float, stop: float, kind: int) -> Any:
     parent = sim.blotter[0].orders[entry]
     order = add(sim, parent.asset, 0.0, limit, stop, kind)
     order.side, order.parent, order.reduce_only = -parent.side, entry, True
-    record(sim, sim.blotter[0].n_orders - 1, Step.PLACED.value, Cause.STRATEGY.value)
+    record(sim, sim.blotter[0].n_orders - 1, Step.PLACED, Cause.STRATEGY)
     return order
 
 
@@ -79,16 +79,16 @@ def accept(sim: Any, number: int, step: int) -> None:
     """Log a placed or replaced order, then refuse or round what the broker cannot take."""
     order = sim.blotter[0].orders[number]
     asset = sim.assets[order.asset]
-    record(sim, number, step, Cause.STRATEGY.value)
+    record(sim, number, step, Cause.STRATEGY)
     if asset.delisted:
-        finish(sim, number, Step.REFUSED.value, Cause.DELISTED.value)
+        finish(sim, number, Step.REFUSED, Cause.DELISTED)
     elif asset.whole_units and order.remaining != -asset.units and order.parent == NONE:
         kept = whole(order.remaining)
         if kept == 0:
-            finish(sim, number, Step.REFUSED.value, Cause.WHOLE_UNITS.value)
+            finish(sim, number, Step.REFUSED, Cause.WHOLE_UNITS)
         elif kept != order.remaining:
             lost = order.remaining - kept
-            log(sim, order.asset, number, Step.CUT.value, Cause.WHOLE_UNITS.value, lost)
+            log(sim, order.asset, number, Step.CUT, Cause.WHOLE_UNITS, lost)
             order.remaining = kept
 
 
@@ -98,7 +98,7 @@ def amend(sim: Any, number: int, quantity: float, limit: float, stop: float) -> 
     _spend(blotter)
     order = blotter.orders[number]
     order.remaining, order.limit, order.stop, order.live = quantity, limit, stop, False
-    accept(sim, number, Step.REPLACED.value)
+    accept(sim, number, Step.REPLACED)
 
 
 @rule
@@ -121,7 +121,7 @@ def wake(sim: Any) -> None:
         if order.for_day and order.last_day == UNSET_DAY and (asset.trades or not sim.mixed):
             order.last_day = today
         if order.last_day < today:
-            finish(sim, blotter.working[k], Step.EXPIRED.value, Cause.TIME_IN_FORCE.value)
+            finish(sim, blotter.working[k], Step.EXPIRED, Cause.TIME_IN_FORCE)
         elif asset.trades and order.working and order.remaining != 0:
             order.live = True
             if order.kind == Kind.TRAILING_STOP:
@@ -136,17 +136,17 @@ def sweep(sim: Any, day_ends: bool) -> None:
         number = blotter.working[k]
         order = blotter.orders[number]
         if day_ends and order.last_day <= blotter.days[sim.bar]:
-            finish(sim, number, Step.EXPIRED.value, Cause.TIME_IN_FORCE.value)
+            finish(sim, number, Step.EXPIRED, Cause.TIME_IN_FORCE)
         elif order.parent != NONE:
             entering = blotter.orders[order.parent].working
             if order.round_trip == NONE:
                 if not entering:
-                    finish(sim, number, Step.CANCELLED.value, Cause.ENTRY_ENDED.value)
+                    finish(sim, number, Step.CANCELLED, Cause.ENTRY_ENDED)
             elif order.round_trip != sim.assets[order.asset].round_trips:
                 if entering:  # what the entry has yet to buy will need its exits too
                     order.round_trip, order.remaining, order.live = NONE, 0.0, False
                 else:
-                    finish(sim, number, Step.CANCELLED.value, Cause.POSITION_CLOSED.value)
+                    finish(sim, number, Step.CANCELLED, Cause.POSITION_CLOSED)
         if order.working:
             blotter.working[kept] = number
             kept += 1

@@ -48,10 +48,10 @@ def request(sim: Any, i: int, wanted: float, limit: float, order: int, kind: int
 
 
 @inlined
-def open_positions(sim: Any) -> None:
-    """Fill the queued openings, scaled so that both caps hold after their costs."""
+def open_positions(sim: Any, count: int) -> None:
+    """Fill the `count` queued openings, scaled so that both caps hold after their costs."""
     long = short = long_cost = short_cost = fixed = 0.0
-    for k in range(sim.n_openings):
+    for k in range(count):
         opening = sim.openings[k]
         asset, quantity = sim.assets[opening.asset], opening.quantity
         # A minimum fee does not shrink with the order, so it is set aside whole.
@@ -71,12 +71,12 @@ def open_positions(sim: Any) -> None:
         short_scale = _share(room, short + sim.max_short * short_cost)
     need = long + short_scale * short + sim.leverage * (long_cost + short_scale * short_cost)
     gross_scale = _share(sim.leverage * funds - sim.long - sim.short, need)
-    for k in range(sim.n_openings):
+    for k in range(count):
         opening = sim.openings[k]
         scale = gross_scale if opening.quantity > 0 else gross_scale * short_scale
         if scale < 1:
             cause = Cause.SHORT_CAP if scale < gross_scale else Cause.GROSS_CAP
-            _cut(sim, opening, scale, cause.value)
+            _cut(sim, opening, scale, cause)
         if opening.quantity * sim.assets[opening.asset].units < 0:
             _net(sim, opening)
         if opening.quantity != 0:
@@ -93,7 +93,7 @@ def _share(room: float, need: float) -> float:
 
 @inlined
 def _book(sim: Any, opening: Any, quantity: float) -> Any:
-    return book(sim, int(opening.asset), quantity, opening.price, opening.order, opening.kind)
+    return book(sim, opening.asset, quantity, opening.price, opening.order, opening.kind)
 
 
 @rule
@@ -103,7 +103,7 @@ def _cut(sim: Any, opening: Any, scale: float, cause: int) -> None:
     if asset.whole_units:
         kept = whole(kept)
     step = Step.CUT if kept != 0 else Step.REFUSED
-    log(sim, opening.asset, opening.order, step.value, cause, opening.quantity - kept)
+    log(sim, opening.asset, opening.order, step, cause, opening.quantity - kept)
     opening.price = fill_price(sim, asset, kept, opening.limit)
     opening.quantity = kept
 

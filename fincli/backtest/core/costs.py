@@ -13,7 +13,7 @@ _GAUSSIAN = np.array([NormalDist().inv_cdf((k + 0.5) / 2**_BITS) for k in range(
 
 
 @inlined
-def draw(key: int, stamp: int) -> float:
+def _draw(key: int, stamp: int) -> float:
     """One of 4,096 equally likely standard normal quantiles, picked by a SplitMix64 hash."""
     bits = np.uint64(key) ^ np.uint64(stamp)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -25,7 +25,7 @@ def draw(key: int, stamp: int) -> float:
 def fill_price(sim: Any, asset: Any, quantity: float, limit: float) -> float:
     """The asset's price after slippage, half the spread and impact; never worse than `limit`."""
     side = math.copysign(1.0, quantity)
-    noise = asset.slippage * draw(asset.key, asset.stamp if sim.mixed else sim.stamps[sim.bar])
+    noise = asset.slippage * _draw(asset.key, asset.stamp if sim.mixed else sim.stamps[sim.bar])
     shift = (
         side * (0.5 * asset.spread + abs(noise))
         if sim.adverse

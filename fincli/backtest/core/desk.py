@@ -77,7 +77,7 @@ def place(
     stop_loss, take_profit = _price(stop_loss), _price(take_profit)
     trail_share, trailing_loss = _share(trail_share), _share(trailing_loss)
     kind = _kind(limit, stop, trail, trail_share, auction)
-    _check_exits(side, _entry_price(limit, stop, last), stop_loss, take_profit)
+    _check_exits(side, _entry_price(side, limit, stop, last), stop_loss, take_profit)
     if last_day < blotter.days[sim.bar]:
         raise FincliError("its `until` date has passed; give today or a later day")
     if oco != NONE:
@@ -93,15 +93,15 @@ def place(
     if oco != NONE:
         other = blotter.orders[oco]
         order.group = other.group = oco if other.group == NONE else other.group
-    accept(sim, number, Step.PLACED.value)
+    accept(sim, number, Step.PLACED)
     if order.working:
         if stop_loss > 0:
-            add_exit(sim, number, math.nan, stop_loss, Kind.STOP_LOSS.value)
+            add_exit(sim, number, math.nan, stop_loss, Kind.STOP_LOSS)
         if trailing_loss > 0:
-            trailing = add_exit(sim, number, math.nan, math.nan, Kind.TRAILING_STOP.value)
+            trailing = add_exit(sim, number, math.nan, math.nan, Kind.TRAILING_STOP)
             _start_trailing(trailing, math.nan, trailing_loss)
         if take_profit > 0:
-            add_exit(sim, number, take_profit, math.nan, Kind.TAKE_PROFIT.value)
+            add_exit(sim, number, take_profit, math.nan, Kind.TAKE_PROFIT)
     return number
 
 
@@ -126,13 +126,15 @@ def replace(address: int, number: int, quantity: float, limit: float, stop: floa
                 "an order cannot change sides, and an exit takes its size from its entry; "
                 "cancel it and place another"
             )
+    moved = limit > 0 or stop > 0
     limit, stop = limit if limit > 0 else order.limit, stop if stop > 0 else order.stop
     for child in range(number + 1, blotter.n_orders):
         exit_ = blotter.orders[child]
         if exit_.parent != number:
             break
-        if exit_.working and exit_.kind != Kind.TRAILING_STOP:
-            _check_exits(order.side, _entry_price(limit, stop, 0.0), exit_.stop, exit_.limit)
+        if moved and exit_.working and exit_.kind != Kind.TRAILING_STOP:
+            price = _entry_price(order.side, limit, stop, 0.0)
+            _check_exits(order.side, price, exit_.stop, exit_.limit)
     amend(sim, number, quantity, limit, stop)
     return True
 
@@ -142,7 +144,7 @@ def cancel(address: int, number: int) -> bool:
     """Cancel an order, and exits that were waiting for it. Returns False if it had ended."""
     sim = sim_at(address)
     blotter, was_working = sim.blotter[0], is_working(address, number)
-    finish(sim, number, Step.CANCELLED.value, Cause.STRATEGY.value)
+    finish(sim, number, Step.CANCELLED, Cause.STRATEGY)
     if number + 1 < blotter.n_orders and blotter.orders[number + 1].parent == number:
         sweep(sim, False)
     return was_working
@@ -152,11 +154,11 @@ def cancel(address: int, number: int) -> bool:
 def cancel_asset(address: int, i: int) -> None:
     """Cancel the orders and the waiting target of asset `i`, or of every asset for NONE."""
     sim = sim_at(address)
-    cancel_all(sim, i, Cause.STRATEGY.value)
+    cancel_all(sim, i, Cause.STRATEGY)
     for each in range(sim.n_assets) if i == NONE else range(i, i + 1):
         if sim.assets[each].target_bar == sim.bar:
             sim.assets[each].target = math.nan  # withdrawn before the broker saw it
-        drop_target(sim, each, Step.CANCELLED.value, Cause.STRATEGY.value)
+        drop_target(sim, each, Step.CANCELLED, Cause.STRATEGY)
 
 
 @entry
@@ -239,7 +241,10 @@ def _kind(limit: float, stop: float, trail: float, trail_share: float, auction: 
 
 
 @inlined
-def _entry_price(limit: float, stop: float, last: float) -> float:
+def _entry_price(side: float, limit: float, stop: float, last: float) -> float:
+    """Where an order fills if the price does not gap."""
+    if side * (limit - stop) > 0:
+        return stop
     return limit if limit > 0 else stop if stop > 0 else last if last > 0 else math.nan
 
 

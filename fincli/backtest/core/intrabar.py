@@ -10,34 +10,36 @@ from typing import Any
 
 from fincli.backtest.core.blotter import follow, record
 from fincli.backtest.core.caps import open_positions
-from fincli.backtest.core.jit import inlined, rule
-from fincli.backtest.core.margin import call_point, liquidate, move
+from fincli.backtest.core.jit import inlined, pasted, rule
+from fincli.backtest.core.margin import adverse_extreme, call_point, is_safe, liquidate, move
 from fincli.backtest.core.matching import arm_exits, take
-from fincli.backtest.core.state import NONE, Cause, Kind, Step
+from fincli.backtest.core.state import NONE, UNSET_DAY, Cause, Kind, Step
 
 
-@inlined
-def cross_bar(sim: Any, blotter: Any) -> None:
+@pasted
+def cross_bar(sim: Any, blotter: Any, n: int) -> None:
     """Go from the opens through the range of each asset whose bar ends on this row."""
-    walks = False
     if blotter is not None:
-        walks = blotter.n_working > 0 and _any_order_in_range(sim)
-    if not walks and sim.short == 0 and sim.cash >= 0:
-        return  # longs that are paid for cannot be called
-    start = sim.bar * sim.n_assets
-    for i in range(sim.n_assets):
-        asset = sim.assets[i]
-        extreme = sim.low[start + i] if asset.units > 0 else sim.high[start + i]
-        asset.trades = extreme == extreme
-        asset.goal = extreme if extreme == extreme else asset.price
-    if blotter is not None:  # noqa: SIM102  (Numba drops this branch only if it stands alone)
-        if walks:
-            _walk(sim)
-            return
-    share = call_point(sim)
-    if share <= 1:
-        move(sim, share)
-        liquidate(sim, blotter)
+        if not (all_rest(sim) and is_safe(sim, n)):
+            _walk(sim, blotter)
+    elif not is_safe(sim, n):
+        _walk(sim, None)
+
+
+@rule
+def all_rest(sim: Any) -> bool:
+    """Whether every order is waiting, with no deadline, for a price that this bar never reaches."""
+    blotter = sim.blotter[0]
+    for k in range(blotter.n_working):
+        order = blotter.orders[blotter.working[k]]
+        cell = sim.bar * sim.n_assets + order.asset
+        if order.working and order.remaining == 0:
+            continue  # an exit whose entry has not filled
+        if not order.live or order.last_day != UNSET_DAY or order.kind == Kind.TRAILING_STOP:
+            return False
+        if math.isnan(_level(order)[0]) or _reaches(order, sim.low[cell], sim.high[cell]):
+            return False
+    return True
 
 
 @rule
@@ -67,30 +69,26 @@ def _reaches(order: Any, low: float, high: float) -> bool:
 
 
 @rule
-def _any_order_in_range(sim: Any) -> bool:
-    blotter = sim.blotter[0]
-    for k in range(blotter.n_working):
-        order = blotter.orders[blotter.working[k]]
-        cell = sim.bar * sim.n_assets + order.asset
-        trails = order.kind == Kind.TRAILING_STOP
-        if order.live and (trails or _reaches(order, sim.low[cell], sim.high[cell])):
-            return True
-    return False
-
-
-@rule
-def _walk(sim: Any) -> None:
-    _plan(sim)
+def _walk(sim: Any, blotter: Any) -> None:
+    for i in range(sim.n_assets):
+        asset, extreme = sim.assets[i], adverse_extreme(sim, sim.n_assets, i)
+        asset.trades = extreme == extreme
+        asset.goal = extreme if extreme == extreme else asset.price
+    number, share = NONE, 1.0
+    if blotter is not None:
+        _plan(sim)
     while True:
-        number, share = _next_order(sim, True)
+        if blotter is not None:
+            number, share = _next_order(sim, True)
         call = call_point(sim)
-        if call <= share and call <= 1:
-            move(sim, call)
-            liquidate(sim, sim.blotter[0])
+        move(sim, call if call <= share else share)
+        if call <= share:
+            liquidate(sim, blotter)
             return
-        move(sim, share)
-        if number != NONE:
-            order = sim.blotter[0].orders[number]
+        if blotter is None:
+            return
+        elif number != NONE:
+            order = blotter.orders[number]
             if share > 0:
                 sim.assets[order.asset].price = _level(order)[0]  # exactly, whatever `move` rounded
             _execute(sim, number, True)
@@ -188,14 +186,14 @@ def _execute(sim: Any, number: int, inside: bool) -> None:
     if inside and _is_ambiguous(sim, number):
         _count_ambiguous(sim)
     if at_stop:
-        record(sim, number, Step.TRIGGERED.value, Cause.PRICE_REACHED.value)
+        record(sim, number, Step.TRIGGERED, Cause.PRICE_REACHED)
         order.stop = math.nan
         if order.side * (asset.price - order.limit) > 0:
             if inside:
                 _require_close(sim, order)
             return
     take(sim, number)
-    open_positions(sim)
+    open_positions(sim, sim.n_openings)
     arm_exits(sim, first_fill, True)
     if inside and sim.n_fills > first_fill and sim.fills[sim.n_fills - 1].opens:
         if at_stop:  # the price was moving in the new position's favour: it may turn here

@@ -20,12 +20,21 @@ _SOURCE = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.gl
 _DIGEST = hashlib.sha256(_SOURCE).hexdigest()[:12]
 
 
-def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+def _widened(kind: Any) -> Any:
+    integer = isinstance(kind, types.Integer | types.IntEnumMember)
+    return types.int64 if integer else types.unliteral(kind)
+
+
+def _compiler(**options: bool | str) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         # Numba notices a change only in a function's own file, and would keep running a stale
         # callee. The cache file is named after the function, so the name carries the whole core.
         function.__qualname__ += f"_{_DIGEST}"
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(cache=True, error_model="numpy", **options)(function)
+        # Numba would compile a function again for each width of integer and each constant.
+        resolve = compiled.get_call_template
+        compiled.get_call_template = lambda args, kws: resolve(tuple(map(_widened, args)), kws)
+        return compiled
 
     return decorate
 
@@ -35,6 +44,8 @@ rule = _compiler(**_INTERNAL)
 """Compiles a function that only compiled code calls."""
 inlined = _compiler(forceinline=True, **_INTERNAL)
 """The same, for the path that every bar or fill takes."""
+pasted = _compiler(inline="always", **_INTERNAL)
+"""The same, for the top of the call tree, where LLVM would redo all that is below at each level."""
 entry = _compiler()
 """Compiles a function that Python calls."""
 long_entry = _compiler(nogil=True, _nrt=False)

@@ -15,10 +15,10 @@ def equity(sim: Any) -> float:
 
 
 @inlined
-def mark(sim: Any, prices: Any, start: int) -> None:
+def mark(sim: Any, n: int, prices: Any, start: int) -> None:
     """Value the book at the row of `prices` from `start`. A NaN keeps the last price."""
     long = short = 0.0
-    for i in range(sim.n_assets):
+    for i in range(n):
         asset, price = sim.assets[i], prices[start + i]
         asset.trades = price == price
         if price == price:
@@ -62,7 +62,7 @@ def log(sim: Any, i: int, order: int, step: int, cause: int, quantity: float) ->
 
 
 @inlined
-def finance(sim: Any) -> None:
+def finance(sim: Any, n: int) -> None:
     """Interest since the last close, on the book as it stood then."""
     years = (sim.stamps[sim.bar] - sim.stamps[sim.bar - 1]) * (1 / _YEAR)
     loan = sim.short - sim.cash  # long value less equity: the proceeds of shorts fund nothing
@@ -76,7 +76,7 @@ def finance(sim: Any) -> None:
         sim.cash += interest
     if sim.short > 0:
         total = 0.0
-        for i in range(sim.n_assets):
+        for i in range(n):
             asset = sim.assets[i]
             borrowed = -asset.units if asset.units < 0 else 0.0
             interest = borrowed * (asset.price * asset.borrow_rate * years)

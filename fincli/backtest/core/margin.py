@@ -18,12 +18,37 @@ def cushion(sim: Any) -> float:
 
 
 @inlined
+def is_safe(sim: Any, n: int) -> bool:
+    """Whether a cushion is left with every position at this bar's adverse extreme."""
+    if sim.short == 0 and sim.cash > 0:
+        return True  # longs that are paid for cannot be called
+    left = sim.cash
+    for i in range(n):
+        asset = sim.assets[i]
+        extreme = adverse_extreme(sim, n, i)
+        left += _margin_units(sim, asset) * (extreme if extreme == extreme else asset.price)
+    return left > 0
+
+
+@inlined
+def adverse_extreme(sim: Any, n: int, i: int) -> float:
+    cell = sim.bar * n + i
+    return sim.low[cell] if sim.assets[i].units > 0 else sim.high[cell]
+
+
+@inlined
+def _margin_units(sim: Any, asset: Any) -> float:
+    """What a rise of 1 in the asset's price adds to the cushion."""
+    return asset.units - sim.maintenance * abs(asset.units)
+
+
+@rule
 def call_point(sim: Any) -> float:
     """The share of the way to the assets' goals at which the cushion is gone; over 1 if never."""
     change = 0.0
     for i in range(sim.n_assets):
         asset = sim.assets[i]
-        change += (asset.units - sim.maintenance * abs(asset.units)) * (asset.goal - asset.price)
+        change += _margin_units(sim, asset) * (asset.goal - asset.price)
     left = cushion(sim)
     if left + change > 0 or change >= 0:
         return math.inf
@@ -48,11 +73,11 @@ def liquidate(sim: Any, blotter: Any) -> None:
     called = False
     for i in range(sim.n_assets):
         asset = sim.assets[i]
-        drop_target(sim, i, Step.CANCELLED.value, Cause.LIQUIDATION.value)
+        drop_target(sim, i, Step.CANCELLED, Cause.LIQUIDATION)
         called |= asset.units != 0 and not asset.forced
         asset.forced = asset.units != 0
     if blotter is not None:
-        cancel_all(sim, NONE, Cause.LIQUIDATION.value)
+        cancel_all(sim, NONE, Cause.LIQUIDATION)
     sim.liquidations += called
     close_forced(sim)
     sim.ruined = equity(sim) <= 0
@@ -65,6 +90,6 @@ def close_forced(sim: Any) -> None:
         asset = sim.assets[i]
         if asset.forced and asset.trades and asset.units != 0:
             price = fill_price(sim, asset, -asset.units, math.nan)
-            book(sim, i, -asset.units, price, NONE, Kind.LIQUIDATION.value)
+            book(sim, i, -asset.units, price, NONE, Kind.LIQUIDATION)
         asset.forced &= asset.units != 0
         sim.has_forced |= asset.forced

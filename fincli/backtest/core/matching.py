@@ -16,14 +16,14 @@ def take(sim: Any, number: int) -> None:
     asset = sim.assets[order.asset]
     if order.reduce_only:
         if order.side * asset.units >= 0:
-            finish(sim, number, Step.CANCELLED.value, Cause.POSITION_CLOSED.value)
+            finish(sim, number, Step.CANCELLED, Cause.POSITION_CLOSED)
             return
         if abs(order.remaining) > abs(asset.units) * (1 + DUST):
             order.remaining = -asset.units
     wanted = order.remaining
-    order.remaining = request(sim, int(order.asset), wanted, order.limit, number, order.kind)
+    order.remaining = request(sim, order.asset, wanted, order.limit, number, order.kind)
     order.working, order.live = order.remaining != 0, False
-    if order.remaining != wanted and (order.group != NONE or order.parent != NONE):
+    if order.parent != NONE or (order.group != NONE and order.remaining != wanted):
         _cancel_others(sim, number, wanted - order.remaining)
 
 
@@ -42,7 +42,7 @@ def _cancel_others(sim: Any, number: int, taken: float) -> None:
             or (order.parent != NONE and other.parent == order.parent)
             or (order.group != NONE and other.group == order.group)
         ):
-            finish(sim, blotter.working[k], Step.CANCELLED.value, Cause.OTHER_ORDER_FILLED.value)
+            finish(sim, blotter.working[k], Step.CANCELLED, Cause.OTHER_ORDER_FILLED)
 
 
 @rule
@@ -59,7 +59,7 @@ def request_market_orders(sim: Any, auction: int) -> None:
             if order.kind != auction:
                 continue
             if order.side * (asset.price - order.limit) > 0:
-                finish(sim, number, Step.EXPIRED.value, Cause.LIMIT_NOT_MET.value)
+                finish(sim, number, Step.EXPIRED, Cause.LIMIT_NOT_MET)
                 continue
         elif auction == Kind.ON_CLOSE or not (math.isnan(order.limit) and math.isnan(order.stop)):
             continue
@@ -93,6 +93,6 @@ def arm_exits(sim: Any, first_fill: int, live: bool) -> None:
                 order.round_trip, order.live = asset.round_trips, live
                 if order.kind == Kind.TRAILING_STOP:
                     follow(order, asset.price)
-                record(sim, number, Step.TRIGGERED.value, Cause.ENTRY_FILLED.value)
+                record(sim, number, Step.TRIGGERED, Cause.ENTRY_FILLED)
             number += 1
     sweep(sim, False)

@@ -1,6 +1,8 @@
 """One bar, in the order of the execution rules, and the loops around it.
 
 `blotter` is None in a run of weights alone, and Numba then leaves out all that concerns orders.
+It does so only for a test that stands alone, hence the nested ifs.
+`n` is the number of assets, passed down so that the compiler can see when it is 1.
 """
 
 import math
@@ -9,10 +11,10 @@ from typing import Any
 from fincli.backtest.core.actions import apply_actions
 from fincli.backtest.core.blotter import sweep, wake
 from fincli.backtest.core.caps import open_positions
-from fincli.backtest.core.intrabar import cross_bar, match_gaps
-from fincli.backtest.core.jit import entry, inlined, long_entry, rule
+from fincli.backtest.core.intrabar import all_rest, cross_bar, match_gaps
+from fincli.backtest.core.jit import entry, inlined, long_entry, pasted, rule
 from fincli.backtest.core.ledger import equity, finance, mark
-from fincli.backtest.core.margin import close_forced, cushion, liquidate
+from fincli.backtest.core.margin import close_forced, cushion, is_safe, liquidate
 from fincli.backtest.core.matching import arm_exits, request_market_orders
 from fincli.backtest.core.state import MAX_WEIGHT, Kind, sim_at
 from fincli.backtest.core.targets import request_targets, set_target
@@ -22,27 +24,42 @@ RECORDS_AN_ORDER = 8
 """More fills, or events, than one order or target can leave in one bar."""
 
 
-@inlined
-def step(sim: Any, blotter: Any) -> None:
+@pasted
+def step(sim: Any, blotter: Any, n: int) -> None:
     """Advance one bar, up to its decision. Never calls a strategy."""
     sim.bar += 1
     bar = sim.bar
     if bar > sim.first:
-        finance(sim)
+        finance(sim, n)
     if sim.actions[sim.next_action].due == 2 * bar:
         apply_actions(sim, blotter, 2 * bar)
-    for wave in range(sim.waves):
-        _open(sim, blotter, (bar * sim.waves + wave) * sim.n_assets)
+    eventful = not _is_quiet(sim, blotter, n)
+    if eventful:
+        waves = sim.waves if n > 1 else 1
+        for wave in range(waves):
+            _open(sim, blotter, n, (bar * waves + wave) * n)
+            if sim.ruined:
+                return
+        cross_bar(sim, blotter, n)
         if sim.ruined:
             return
-    cross_bar(sim, blotter)
-    if not sim.ruined:
-        _close(sim, blotter)
+    _close(sim, blotter, n, eventful)
 
 
 @inlined
-def _open(sim: Any, blotter: Any, start: int) -> None:
-    mark(sim, sim.open, start)
+def _is_quiet(sim: Any, blotter: Any, n: int) -> bool:
+    """Whether nothing can happen before the close, as on most bars."""
+    if sim.has_targets | sim.has_forced | sim.by_volume | sim.mixed:
+        return False
+    if blotter is not None:
+        if not all_rest(sim):
+            return False
+    return is_safe(sim, n)
+
+
+@pasted
+def _open(sim: Any, blotter: Any, n: int, start: int) -> None:
+    mark(sim, n, sim.open, start)
     if sim.by_volume | sim.mixed:
         _begin_bars(sim, start)
     if cushion(sim) <= 0:
@@ -50,14 +67,11 @@ def _open(sim: Any, blotter: Any, start: int) -> None:
         return
     if sim.has_forced:
         close_forced(sim)
-    if blotter is not None:  # noqa: SIM102  (Numba drops this branch only if it stands alone)
-        if blotter.n_working > 0:
-            wake(sim)
-            _trade(sim, blotter, Kind.ON_OPEN.value)
-            match_gaps(sim)
-            return
-    if sim.has_targets:
-        _trade(sim, blotter, Kind.ON_OPEN.value)
+    if blotter is not None:
+        wake(sim)
+    _trade(sim, blotter, n, Kind.ON_OPEN)
+    if blotter is not None:
+        match_gaps(sim)
 
 
 @rule
@@ -72,12 +86,12 @@ def _begin_bars(sim: Any, start: int) -> None:
                 asset.stamp = sim.own_stamps[start + i]
 
 
-@inlined
-def _close(sim: Any, blotter: Any) -> None:
-    mark(sim, sim.close, sim.bar * sim.n_assets)
-    if blotter is not None:  # noqa: SIM102
-        if blotter.n_working > 0:
-            _trade(sim, blotter, Kind.ON_CLOSE.value)
+@pasted
+def _close(sim: Any, blotter: Any, n: int, eventful: bool) -> None:
+    mark(sim, n, sim.close, sim.bar * n)
+    if blotter is not None:
+        if eventful and blotter.n_working > 0:
+            _trade(sim, blotter, n, Kind.ON_CLOSE)
             sweep(sim, blotter.ends_day[sim.bar])
     if sim.actions[sim.next_action].due == 2 * sim.bar + 1:
         apply_actions(sim, blotter, 2 * sim.bar + 1)
@@ -85,29 +99,29 @@ def _close(sim: Any, blotter: Any) -> None:
         liquidate(sim, blotter)
 
 
-@rule
-def _trade(sim: Any, blotter: Any, auction: int) -> None:
+@inlined
+def _trade(sim: Any, blotter: Any, n: int, auction: int) -> None:
     """Fill what can fill at the present prices. `auction` is MARKET for a decision's own close."""
     funds, first_fill = equity(sim), sim.n_fills
     if blotter is not None:
         request_market_orders(sim, auction)
     if sim.has_targets and auction != Kind.ON_CLOSE:
-        request_targets(sim, funds)
+        request_targets(sim, n, funds)
     if blotter is not None:
         for k in range(blotter.n_working):
             sim.assets[blotter.orders[blotter.working[k]].asset].ahead = 0.0
     if sim.n_openings > 0:
-        open_positions(sim)
-    if blotter is not None:  # noqa: SIM102
+        open_positions(sim, 1 if n == 1 and blotter is None else sim.n_openings)
+    if blotter is not None:
         if sim.n_fills > first_fill:
             arm_exits(sim, first_fill, auction == Kind.ON_OPEN)
 
 
-@inlined
-def _settle(sim: Any, blotter: Any) -> None:
+@pasted
+def _settle(sim: Any, blotter: Any, n: int) -> None:
     """After the decision: fill it at this close if the broker does so, and record equity."""
     if sim.fills_at_close and not sim.ruined:
-        _trade(sim, blotter, Kind.MARKET.value)
+        _trade(sim, blotter, n, Kind.MARKET)
         sim.ruined = equity(sim) <= 0
     sim.curve[sim.bar - sim.first] = equity(sim)
 
@@ -116,17 +130,28 @@ def _settle(sim: Any, blotter: Any) -> None:
 def run_weights(address: int, last: int) -> None:
     """Trade `sim.weights` through bar `last`, or until ruin, full logs or an infinite weight."""
     sim = sim_at(address)
+    _run_weights(sim, sim.n_assets, last)
+
+
+@long_entry
+def run_weights_of_one(address: int, last: int) -> None:
+    """`run_weights` for a single asset, where every loop over assets compiles away."""
+    _run_weights(sim_at(address), 1, last)
+
+
+@pasted
+def _run_weights(sim: Any, n: int, last: int) -> None:
     while sim.bar < last and sim.n_fills < sim.fill_room and sim.n_events < sim.event_room:
-        start = (sim.bar + 1) * sim.n_assets
-        step(sim, None)
-        for i in range(sim.n_assets):
+        start = (sim.bar + 1) * n
+        step(sim, None, n)
+        for i in range(n):
             weight = sim.weights[start + i]
             if weight == weight:
                 if not abs(weight) <= MAX_WEIGHT:
                     sim.bad_weight = True
                     return
                 set_target(sim, i, weight, 0)
-        _settle(sim, None)
+        _settle(sim, None, n)
         if sim.ruined:
             return
 
@@ -138,16 +163,16 @@ def next_decision(address: int, last: int) -> bool:
     Returns False, with no decision due, after bar `last`, at ruin, or when the logs need room.
     """
     sim = sim_at(address)
-    blotter = sim.blotter[0]
+    blotter, n = sim.blotter[0], sim.n_assets
     if sim.deciding:
         sim.deciding = False
-        _settle(sim, blotter)
+        _settle(sim, blotter, n)
     used = RECORDS_AN_ORDER * blotter.n_working
     full = sim.n_fills + used >= sim.fill_room or sim.n_events + used >= sim.event_room
     if sim.ruined or sim.bar >= last or full or blotter.n_orders >= blotter.order_room:
         return False
-    step(sim, blotter)
-    blotter.allowance = ORDERS_A_BAR + ORDERS_AN_ASSET * sim.n_assets
+    step(sim, blotter, n)
+    blotter.allowance = ORDERS_A_BAR + ORDERS_AN_ASSET * n
     sim.deciding = not sim.ruined
     sim.curve[sim.bar - sim.first] = equity(sim)
     return sim.deciding

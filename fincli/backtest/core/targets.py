@@ -14,7 +14,7 @@ def set_target(sim: Any, i: int, weight: float, orders: int) -> None:
     """Ask for `weight` of equity in asset `i`, after the first `orders` orders of the run."""
     asset = sim.assets[i]
     if asset.target == asset.target and asset.target_bar < sim.bar:
-        drop_target(sim, i, Step.REPLACED.value, Cause.NEWER_TARGET.value)
+        drop_target(sim, i, Step.REPLACED, Cause.NEWER_TARGET)
     if weight == 0 and asset.units == 0 and orders == 0:
         asset.target = math.nan
         return
@@ -31,15 +31,15 @@ def drop_target(sim: Any, i: int, step: int, cause: int) -> None:
 
 
 @inlined
-def request_targets(sim: Any, funds: float) -> None:
+def request_targets(sim: Any, n: int, funds: float) -> None:
     """Trade each asset that has a price towards its target share of `funds`."""
     waiting = False
-    for i in range(sim.n_assets):
+    for i in range(n):
         asset = sim.assets[i]
         if asset.target != asset.target:
             continue
         if asset.delisted:
-            drop_target(sim, i, Step.REFUSED.value, Cause.DELISTED.value)
+            drop_target(sim, i, Step.REFUSED, Cause.DELISTED)
         elif not asset.trades or _trade_towards(sim, i, asset.target * funds / asset.price) != 0:
             waiting = True
         else:
@@ -53,8 +53,8 @@ def _trade_towards(sim: Any, i: int, units: float) -> float:
     held = asset.units + asset.ahead
     if asset.whole_units:
         if units != 0 and whole(units) == 0 and held == 0:
-            drop_target(sim, i, Step.REFUSED.value, Cause.WHOLE_UNITS.value)
+            drop_target(sim, i, Step.REFUSED, Cause.WHOLE_UNITS)
         units = whole(units)
     if abs(units - held) <= abs(held) * DUST:
         return 0.0
-    return request(sim, i, units - held, math.nan, -2 - asset.target_bar, Kind.TARGET.value)
+    return request(sim, i, units - held, math.nan, -2 - asset.target_bar, Kind.TARGET)
