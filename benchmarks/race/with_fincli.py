@@ -1,0 +1,63 @@
+"""fincli, through its public names."""
+
+import fincli
+from race.workloads import CASH, FAST, FEE, SLOW, STAKE, STOP, Data, Figures, Run
+
+
+def _run(strategy: fincli.Strategy, data: Data, broker: fincli.Broker) -> Run:
+    assets = range(data.bars["close"].shape[1])
+    market = fincli.Market.from_frames({f"A{i}-USD": data.frame(i) for i in assets})
+
+    def run() -> Figures:
+        metrics = fincli.run(strategy, market, broker).metrics
+        return Figures(metrics.total_return, metrics.sharpe, metrics.mdd)
+
+    return run
+
+
+def rebalance(data: Data, slippage: float, fee: float = FEE, fill: str = "next-open") -> Run:
+    broker = fincli.Broker(cash=CASH, fee=fee, slippage=slippage, fill=fill)
+    return _run(fincli.Weights(data.weights), data, broker)
+
+
+signals = rebalance
+
+
+class Cross(fincli.Strategy):
+    was_above: bool = False
+
+    def on_bar(self, ctx: fincli.Context) -> None:
+        above = ctx.sma(0, FAST) > ctx.sma(0, SLOW)
+        if above != self.was_above:
+            self.was_above = above
+            if above:
+                price = ctx.price(0)
+                ctx.order(0, STAKE * ctx.equity / price, stop_loss=price * STOP)
+            else:
+                ctx.target(0, 0)
+
+
+class CompiledCross(fincli.Strategy):
+    was_above: bool = False
+
+    @fincli.compiled
+    def on_bar(self, ctx: fincli.Context) -> None:
+        above = ctx.sma(0, FAST) > ctx.sma(0, SLOW)
+        if above != self.was_above:
+            self.was_above = above
+            if above:
+                price = ctx.price(0)
+                ctx.order(0, STAKE * ctx.equity / price, stop_loss=price * STOP)
+            else:
+                ctx.target(0, 0)
+
+
+def callback(data: Data, slippage: float) -> Run:
+    return _run(Cross(), data, fincli.Broker(cash=CASH, fee=FEE, slippage=slippage))
+
+
+def compiled(data: Data, slippage: float) -> Run:
+    return _run(CompiledCross(), data, fincli.Broker(cash=CASH, fee=FEE, slippage=slippage))
+
+
+compiled_signals = compiled
