@@ -1,0 +1,174 @@
+"""One asset's bars as they were supplied, and the checks that they pass on the way in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fincli.data.calendars import DAY, labels, nanoseconds, to_wall
+from fincli.data.clocks import bar_size
+from fincli.errors import FincliError
+
+# An open or close may lie this far outside the high and low: vendors round, and take the
+# auction prices from another feed than the range.
+ROUNDING = 0.005
+
+
+class Bars(NamedTuple):
+    """float64 arrays of one shape. Volume is NaN when unknown."""
+
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    volume: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Quotes:
+    """`bars` are [T], beside `times`. `where(i)` names row i for an error."""
+
+    times: pd.DatetimeIndex
+    stamps: np.ndarray
+    bars: Bars
+    where: Callable[[int], str]
+    size: int = DAY
+    notes: tuple[str, ...] = ()
+
+    def take(self, rows: np.ndarray | slice) -> "Quotes":
+        def where(row: int) -> str:
+            return self.where(int(np.arange(len(self.stamps))[rows][row]))
+
+        bars = Bars(*(field[rows] for field in self.bars))
+        return replace(
+            self, times=self.times[rows], stamps=self.stamps[rows], bars=bars, where=where
+        )
+
+    def describe(self, row: int) -> str:
+        return f"{self.where(row)} ({show(self.times[row])})"
+
+
+def show(time: pd.Timestamp) -> str:
+    """A label as users write it: a date alone when it has no time."""
+    return str(time.date() if time.tz is None and time == time.normalize() else time)
+
+
+def from_frame(asset: str, frame: pd.DataFrame | pd.Series) -> Quotes:
+    """A user's frame: a DatetimeIndex, `close`, and any of the other four fields."""
+    if isinstance(frame, pd.Series):
+        frame = frame.to_frame("close")
+    if not isinstance(getattr(frame, "index", None), pd.DatetimeIndex):
+        raise FincliError(
+            f"The frame of {asset} needs a DatetimeIndex: use frame.set_index with its dates."
+        )
+    names = {str(name).strip().lower().replace(" ", "_"): name for name in frame.columns}
+    if "close" not in names:
+        raise FincliError(f"The frame of {asset} has {list(frame.columns)}; it needs `close`.")
+    if frame.index.hasnans:
+        raise FincliError(f"The frame of {asset} has a row without a time: drop it.")
+    fields = {}
+    for field in {*Bars._fields, "adj_close"} & set(names):
+        try:
+            fields[field] = frame[names[field]].to_numpy(np.float64).reshape(len(frame))
+        except (TypeError, ValueError):
+            raise FincliError(f"`{field}` of {asset} must be one column of numbers.") from None
+    return from_fields(frame.index, fields, lambda row: f"{asset}, row {row}")
+
+
+def from_fields(
+    times: pd.DatetimeIndex, fields: dict[str, np.ndarray], where: Callable[[int], str]
+) -> Quotes:
+    """Missing prices are the close. An adjusted close scales all four."""
+    close = fields["close"]
+    opens = fields.get("open", close)
+    high = fields["high"] if "high" in fields else np.fmax(opens, close)
+    low = fields["low"] if "low" in fields else np.fmin(opens, close)
+    volume = fields["volume"] if "volume" in fields else np.full(len(close), np.nan)
+    quotes = Quotes(times, nanoseconds(times), Bars(opens, high, low, close, volume), where)
+    adjusted = fields.get("adj_close", close)
+    if adjusted is close:
+        return quotes
+    bad = ~np.isnan(close) & ~((adjusted > 0) & (close > 0) & np.isfinite(adjusted))
+    if bad.any():
+        row = int(bad.argmax())
+        raise FincliError(
+            f"{quotes.describe(row)}: the close is {close[row]:g} and the adjusted close "
+            f"{adjusted[row]:g}. Both must be positive: correct or remove the row."
+        )
+    scale = adjusted / close
+    scaled = [np.where(price == close, adjusted, price * scale) for price in (opens, high, low)]
+    close = np.where(np.isnan(close), np.nan, adjusted)
+    return replace(quotes, bars=Bars(*scaled, close, volume))
+
+
+def clean(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
+    """Ascending, distinct and possible bars, labelled by naive dates if daily or longer.
+
+    `zone()` is where the asset trades. It dates daily bars that are stamped in UTC.
+    """
+    if not (quotes.stamps[1:] > quotes.stamps[:-1]).all():
+        quotes = _distinct(quotes.take(np.argsort(quotes.stamps, kind="stable")))
+    quotes = replace(quotes, size=bar_size(quotes.stamps))
+    if quotes.size >= DAY and (quotes.times.tz is not None or (quotes.stamps % DAY).any()):
+        quotes = _distinct(_dated(quotes, zone))
+    opens, high, low, close, volume = quotes.bars
+    ordered = (low <= opens) & (low <= close) & (opens <= high) & (close <= high)
+    if ordered.all() and low.min() > 0 and high.max() < np.inf and not (volume < 0).any():
+        return quotes
+    return _repaired(quotes)
+
+
+def _dated(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
+    wall = to_wall(quotes.stamps, quotes.times.tz)
+    if str(quotes.times.tz) == "UTC" and (wall % DAY).any():
+        wall = to_wall(quotes.stamps, zone())
+    dates = wall // DAY * DAY
+    return replace(quotes, times=labels(dates).as_unit(quotes.times.unit), stamps=dates)
+
+
+def _distinct(quotes: Quotes) -> Quotes:
+    """Without the rows that repeat the one before."""
+    repeats = np.flatnonzero(quotes.stamps[1:] == quotes.stamps[:-1]) + 1
+    if not len(repeats):
+        return quotes
+    for name, field in zip(Bars._fields, quotes.bars, strict=True):
+        same = np.isclose(field[repeats], field[repeats - 1], rtol=1e-6, atol=0, equal_nan=True)
+        if not same.all():
+            row = int(repeats[same.argmin()])
+            raise FincliError(
+                f"{quotes.describe(row)} repeats the time of {quotes.where(row - 1)} with another "
+                f"{name}: {field[row]:g} against {field[row - 1]:g}. Keep one of the rows, or add "
+                "a ticker column if they are different assets."
+            )
+    return quotes.take(np.delete(np.arange(len(quotes.stamps)), repeats))
+
+
+def _repaired(quotes: Quotes) -> Quotes:
+    """Blank rows without a close, fill other gaps from it, and refuse what cannot be a bar."""
+    absent = np.isnan(quotes.bars.close)
+    if absent.all():
+        raise FincliError(f"{quotes.where(0)} and the rows after it have no closing price.")
+    opens, high, low, close, volume = (np.where(absent, np.nan, field) for field in quotes.bars)
+    for name, field in zip(Bars._fields, (opens, high, low, close, volume), strict=True):
+        bad = (field < 0 if name == "volume" else field <= 0) | np.isinf(field)
+        if bad.any():
+            row = int(bad.argmax())
+            raise FincliError(
+                f"{quotes.describe(row)}: the {name} is {field[row]:g}, and must be a positive "
+                "number. Correct the row, or leave the value empty if it is unknown."
+            )
+    opens = np.where(np.isnan(opens), close, opens)
+    top, bottom = np.maximum(opens, close), np.minimum(opens, close)
+    impossible = (top > high * (1 + ROUNDING)) | (bottom < low * (1 - ROUNDING))
+    impossible |= low > high * (1 + ROUNDING)
+    if impossible.any():
+        row = int(impossible.argmax())
+        raise FincliError(
+            f"{quotes.describe(row)} is an impossible bar: open {opens[row]:g}, high "
+            f"{high[row]:g}, low {low[row]:g}, close {close[row]:g}. The high and low must span "
+            "the open and close: correct or remove the row."
+        )
+    bars = Bars(opens, np.fmax(high, top), np.fmin(low, bottom), close, volume)
+    return replace(quotes, bars=bars)
