@@ -1,6 +1,6 @@
 """The error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -16,3 +16,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> FincliError:
     shown = list(dict.fromkeys([*get_close_matches(str(name), names), *names]))[:20]
     more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
     return FincliError(f"Unknown {kind} {name!r}. Use one of: {', '.join(shown)}{more}.")
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few of `names`, for a sentence."""
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more

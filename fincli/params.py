@@ -1,6 +1,7 @@
 """Typed settings from the text of `--param name=value`."""
 
 import dataclasses
+import inspect
 import math
 import types
 import typing
@@ -17,6 +18,13 @@ _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", type(
 def names(cls: Any) -> list[str]:
     """The settable fields of a dataclass."""
     return [field.name for field in dataclasses.fields(cls) if field.init]
+
+
+def missing(cls: Any, given: Mapping[str, Any]) -> list[str]:
+    """The arguments that `cls` requires and `given` lacks."""
+    arguments = inspect.signature(cls).parameters.values()
+    named = (each for each in arguments if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL))
+    return [each.name for each in named if each.default is each.empty and each.name not in given]
 
 
 def parse(cls: Any, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,8 @@
 """Replaying a strategy over a market: a short loop around the stepper for each style."""
 
 import copy
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fincli.backtest.broker import Broker
 from fincli.backtest.core.state import MAX_WEIGHT, NONE
@@ -14,9 +12,10 @@ from fincli.backtest.records import KINDS
 from fincli.backtest.result import Result
 from fincli.backtest.simulation import Simulation
 from fincli.backtest.strategy import Strategy, defines
+from fincli.backtest.tables import align
 from fincli.data.forecast import Forecast
 from fincli.data.market import Market
-from fincli.errors import FincliError, unknown
+from fincli.errors import FincliError
 
 _CELLS_A_CALL = 2**22
 """Compiled loops return this often, so that Ctrl-C is heard."""
@@ -49,41 +48,8 @@ def replay(
 def target_weights(strategy: Strategy, market: Market) -> np.ndarray:
     """A prepared strategy's weights as float64 [bars, assets], matched to the market by label."""
     with blame(strategy):
-        weights: Any = strategy.weights(market)
-    shape = (len(market), len(market.assets))
-    if isinstance(weights, pd.Series) and shape[1] == 1:
-        weights = weights.to_frame(market.assets[0])
-    if isinstance(weights, pd.DataFrame):
-        weights = _aligned(strategy, weights, market)
-    try:
-        table = np.ascontiguousarray(weights, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise FincliError(f"The weights of {strategy.name} must be numbers: {error}") from None
-    if table.shape != shape and (*table.shape, 1) != shape:
-        raise FincliError(
-            f"The weights of {strategy.name} have shape {table.shape}. "
-            f"Return one row a bar and one column an asset: {shape}."
-        )
-    return table.reshape(shape)
-
-
-def _aligned(strategy: Strategy, weights: pd.DataFrame, market: Market) -> pd.DataFrame:
-    if tuple(weights.columns) != market.assets:
-        for name in weights.columns.difference(market.assets):
-            raise unknown(f"asset in the weights of {strategy.name}", name, market.assets)
-        if weights.columns.has_duplicates:
-            raise FincliError(f"The weights of {strategy.name} name an asset twice; keep one.")
-        weights = weights.reindex(columns=market.assets)
-    if weights.index.equals(market.times):
-        return weights
-    dated = isinstance(weights.index, pd.DatetimeIndex)
-    rows = market.locate(weights.index) if dated else np.full(len(weights), NONE)
-    for label in weights.index[(rows == NONE) | weights.index.duplicated()]:
-        raise FincliError(
-            f"The weights of {strategy.name} have a row for {label}, which is repeated or is not "
-            "a bar of the market. Index them by the times of market.close."
-        )
-    return weights.set_axis(rows).reindex(range(len(market)))
+        weights = strategy.weights(market)
+    return np.ascontiguousarray(align(weights, market, f"weights of {strategy.name}")[0], float)
 
 
 def _by_weights(

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fincli.backtest.simulation import Simulation
-from fincli.backtest.strategy import Strategy
+from fincli.backtest.strategy import Strategy, class_of
 from fincli.data.market import Market
 from fincli.errors import FincliError
 
@@ -19,7 +19,7 @@ def describe(market: Market, bar: int) -> str:
 
 
 @contextmanager
-def blame(strategy: Strategy, simulation: Simulation | None = None) -> Iterator[None]:
+def blame(strategy: Strategy | type[Strategy], simulation: Simulation | None = None) -> Iterator[None]:
     """Re-raise any exception as a FincliError that keeps the original as its cause."""
     try:
         yield
@@ -28,7 +28,7 @@ def blame(strategy: Strategy, simulation: Simulation | None = None) -> Iterator[
         if simulation is not None:
             where.append(describe(simulation.market, int(simulation.sim["bar"])))
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename in _user_files(strategy)]
+        own = [frame for frame in frames if frame.filename in _user_files(class_of(strategy))]
         if isinstance(error, FincliError) and not own and simulation is None:
             raise
         where += [f"{frame.filename}, line {frame.lineno}" for frame in own[-1:]]
@@ -37,7 +37,8 @@ def blame(strategy: Strategy, simulation: Simulation | None = None) -> Iterator[
         raise FincliError(f"{', '.join(where)}: {cause}{source}") from error
 
 
-def _user_files(strategy: Strategy) -> set[str]:
-    methods = inspect.getmembers(type(strategy), inspect.isfunction)
+def _user_files(cls: type[Strategy]) -> set[str]:
+    methods = inspect.getmembers(cls, inspect.isfunction)
     files = {method.__code__.co_filename for _, method in methods}
-    return {file for file in files if not Path(file).is_relative_to(_PACKAGE)}
+    # "<string>" is the constructor that dataclasses write.
+    return {file for file in files - {"<string>"} if not Path(file).is_relative_to(_PACKAGE)}

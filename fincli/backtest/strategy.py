@@ -65,9 +65,13 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, bool | int | float | str)
 
 
-def defines(strategy: Strategy, method: str) -> bool:
+def class_of(strategy: Strategy | type[Strategy]) -> type[Strategy]:
+    return strategy if isinstance(strategy, type) else type(strategy)
+
+
+def defines(strategy: Strategy | type[Strategy], method: str) -> bool:
     """Whether the strategy's class overrides `method`."""
-    return getattr(type(strategy), method) is not getattr(Strategy, method)
+    return getattr(class_of(strategy), method) is not getattr(Strategy, method)
 
 
 def compiled(method: _Method) -> _Method:

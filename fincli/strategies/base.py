@@ -47,9 +47,3 @@ class WholeHistory(Strategy):
     def _require_choice(self, field: str, choices: Sequence[str]) -> None:
         if getattr(self, field) not in choices:
             raise unknown(field, getattr(self, field), choices)
-
-
-def some(names: Sequence[str]) -> str:
-    """The first few of `names`, for a sentence."""
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return ", ".join(names[:5]) + more

@@ -7,11 +7,11 @@ import numpy as np
 
 from fincli.backtest.broker import Broker
 from fincli.backtest.indicators import over_own_bars
+from fincli.backtest.tables import align
 from fincli.data.market import Market
 from fincli.errors import FincliError
 from fincli.strategies import history
 from fincli.strategies.base import WholeHistory
-from fincli.strategies.tables import align
 
 Schedule = Literal["bar", "day", "week", "month", "quarter", "year"]
 

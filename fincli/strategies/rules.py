@@ -1,10 +1,11 @@
-"""The classic trading rules. Each reads an asset's own bars, with splits and dividends folded in."""
+"""The classic rules. Each reads an asset's own bars, with splits and dividends folded in."""
 
 import numpy as np
 
 from fincli.backtest.indicators import ema, highest, lowest, over_own_bars, rsi, sma, zscore
 from fincli.data.market import Market
-from fincli.strategies.base import WholeHistory, some
+from fincli.errors import some
+from fincli.strategies.base import WholeHistory
 from fincli.strategies.signals import positions
 
 # Values closer than this share of their scale are equal: rounding must never make a cross.
@@ -18,6 +19,8 @@ class Rule(WholeHistory):
     """Gross exposure when every asset is in a position. Each listed asset has an equal part."""
     short: bool = False
     """Go short on a sell signal, instead of flat."""
+    top_up: bool = False
+    """Bring a position back to full size when its signal repeats."""
 
     def __post_init__(self) -> None:
         self._require_number("size")
@@ -34,7 +37,7 @@ class Rule(WholeHistory):
         traded = ~np.isnan(bars.close)
         buy, sell = (signal > 0) & traded, (signal < 0) & traded
         flags = (buy, sell, sell, buy) if self.short else (buy, sell)
-        return positions(market, self._start, self.size, *flags)
+        return positions(market, self._start, self.size, *flags, top_up=self.top_up)
 
 
 class SmaCross(Rule):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from fincli.backtest.tables import align
 from fincli.data.market import Market
 from fincli.errors import FincliError
 from fincli.strategies import history
 from fincli.strategies.base import WholeHistory
-from fincli.strategies.tables import align
 
 
 class Signals(WholeHistory):
@@ -55,18 +55,18 @@ class Signals(WholeHistory):
         return values == 1
 
 
-def positions(market: Market, start: int, size: float, *flags: np.ndarray) -> np.ndarray:
+def positions(market: Market, start: int, size: float, *flags: np.ndarray, top_up: bool = False) -> np.ndarray:
     """Weights [T, N] for entries, exits, short entries and short exits, flat before row `start`.
 
     A position is sized when it opens, at `size` over the number of listed assets, and then
-    drifts. Open positions are sized again only when a new listing needs room.
+    drifts. It is sized again when a new listing needs room and, with `top_up`, on each new entry.
     """
     members = history.listed(market)
     packed = np.zeros(members.shape, np.uint8)
     for bit, each in enumerate(flags):
         packed |= each * np.uint8(1 << bit)
     out = np.full(members.shape, np.nan)
-    _follow(packed, members, np.zeros(members.shape[1]), start, float(size), out)
+    _follow(packed, members, np.zeros(members.shape[1]), start, float(size), bool(top_up), out)
     return out
 
 
@@ -77,6 +77,7 @@ def _follow(
     sides: np.ndarray,
     start: int,
     size: float,
+    top_up: bool,
     out: np.ndarray,
 ) -> None:
     for t in range(start, len(flags)):
@@ -87,10 +88,11 @@ def _follow(
         for i in range(len(sides)):
             # For each side: 1 is an entry, 2 an exit, and 3 is both, which cancel.
             long, short, side = flags[t, i] & 3, flags[t, i] >> 2, sides[i]
-            if (long == 1) != (short == 1):
+            entered = (long == 1) != (short == 1)
+            if entered:
                 side = 1.0 if long == 1 else -1.0
             elif (side > 0 and long == 2) or (side < 0 and short == 2):
                 side = 0.0
-            if members[t, i] and (side != sides[i] or (joined and side != 0)):
+            if members[t, i] and (side != sides[i] or (joined and side != 0) or (top_up and entered)):
                 out[t, i] = side * size / count
             sides[i] = side

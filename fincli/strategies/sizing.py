@@ -104,7 +104,7 @@ class Sizing(Ranking):
             verdict = f"Sizing acts on {trust:.0%} of each forecast's mean."
         else:
             verdict = (
-                f"Judging each bar by earlier ones alone, sizing found skill on {acting.mean():.0%} "
+                f"Judging each bar by earlier ones, sizing found skill on {acting.mean():.0%} "
                 f"of bars, and at the end acted on {trust:.0%} of each mean."
             )
         self._note(

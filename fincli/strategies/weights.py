@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fincli.backtest.tables import align
 from fincli.data.market import Market
+from fincli.errors import some
 from fincli.strategies import history
-from fincli.strategies.base import WholeHistory, some
-from fincli.strategies.tables import align
+from fincli.strategies.base import WholeHistory
 
 
 class Weights(WholeHistory):

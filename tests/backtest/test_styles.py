@@ -220,9 +220,9 @@ def test_weights_are_matched_by_label():
     ("weights", "message"),
     [
         (lambda close: close.rename(columns={"A": "Z"}), "Unknown asset"),
-        (lambda close: close.shift(1, freq="h"), "not a bar of the market"),
-        (lambda close: close.to_numpy()[1:], r"shape \(3, 1\)"),
-        (lambda close: close.astype(str) + "x", "must be numbers"),
+        (lambda close: close.shift(1, freq="h"), "No row of the weights of Bad"),
+        (lambda close: close.to_numpy()[1:], "3 undated rows"),
+        (lambda close: close.astype(str) + "x", "not all numbers"),
         (lambda close: close / 0, r"bar 0 \(2023-10-02\): the weight of A is inf"),
         (lambda close: None, "shape"),
     ],

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fincli.data.market import Market
-from fincli.errors import FincliError, unknown
-from fincli.strategies.base import some
+from fincli.errors import FincliError, some, unknown
 
 
 def align(table: Any, market: Market, what: str) -> tuple[np.ndarray, list[str]]:
