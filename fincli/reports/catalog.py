@@ -54,9 +54,9 @@ GROUPS = {
     "Costs and income": {
         "fees": Metric("Fees", number),
         "slippage_cost": Metric("Slippage", number),
-        "financing": Metric("Financing", number),
         "margin_interest": Metric("Margin interest", number),
         "borrow_cost": Metric("Stock borrow", number),
+        "financing": Metric("Financing, total", number),
         "cash_interest": Metric("Interest on cash", number),
         "dividends": Metric("Dividends", number),
     },

@@ -15,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fincli.errors import FincliError
+from fincli.reports.metrics import Metrics
 from fincli.reports.tables import tables_of
 
 if TYPE_CHECKING:
@@ -91,10 +92,10 @@ class Run:
             periods_per_year=_plain(result.periods_per_year),
             timezone=None if market.times.tz is None else str(market.times.tz),
             final_equity=_plain(result.curve[-1]),
-            metrics=result.metrics.as_dict(),
+            metrics=Metrics(result).as_dict(),
             benchmark=None if benchmark is None else benchmark.name,
             benchmark_final_equity=None if benchmark is None else _plain(benchmark.curve[-1]),
-            benchmark_metrics={} if benchmark is None else benchmark.metrics.as_dict(),
+            benchmark_metrics={} if benchmark is None else Metrics(benchmark).as_dict(),
             stale_assets=list(result.stale_assets),
             notes=_plain(list(dict.fromkeys(sentences))),
             params=_plain(result.params),

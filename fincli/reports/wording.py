@@ -1,7 +1,10 @@
 """What the summary and the tearsheet both say about a run, as plain text."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
+
+import pyarrow.compute as pc
 
 from fincli.reports.catalog import METRICS, UNDEFINED, count, number
 from fincli.reports.run import Run
@@ -57,10 +60,18 @@ def _interval(metrics: Mapping[str, float | None]) -> str:
 
 def periods(run: Run) -> dict[str, str]:
     """Each period's first and last bar."""
-    return {
-        name.capitalize(): f"{p['start']} to {p['end']}, {counted(p['bars'], 'bar')}"
-        for name, p in run.periods.items()
-    }
+    zone, found = f" ({run.timezone})" if run.timezone else "", {}
+    for name, period in run.periods.items():
+        start, end = (when(run, datetime.fromisoformat(period[key])) for key in ("start", "end"))
+        found[name.capitalize()] = f"{start} to {end}{zone}, {counted(period['bars'], 'bar')}"
+    return found
+
+
+def when(run: Run, time: datetime) -> str:
+    """A bar's time, which for a daily bar is its date."""
+    if "T" not in run.periods["traded"]["start"]:
+        return f"{time:%Y-%m-%d}"
+    return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 
 def assumptions(run: Run) -> dict[str, str]:
@@ -117,8 +128,10 @@ def assumptions(run: Run) -> dict[str, str]:
 def verdict(run: Run) -> str | None:
     """What the interval on Sharpe says, in a sentence."""
     low, high = run.metrics["sharpe_low"], run.metrics["sharpe_high"]
-    if low is None or high is None:
+    if low is None or high is None or run.final_equity <= 0:
         return None
+    if low > 0 and (run.metrics["sharpe"] or 0) > 2:
+        return "Sharpe's interval is above zero. A Sharpe over 2 is rare, so look for a leak."
     if low > 0:
         return "Sharpe's interval is above zero, but it does not allow for other settings tried."
     if high < 0:
@@ -161,9 +174,8 @@ def counted(amount: float, noun: str) -> str:
 
 
 def _reasons(run: Run, event: str) -> str:
-    orders = run.tables["orders"].select(["event", "reason"])
-    pairs = orders.group_by(["event", "reason"], use_threads=False).aggregate([]).to_pylist()
-    return listing([str(pair["reason"]) for pair in pairs if pair["event"] == event])
+    orders = run.tables["orders"]
+    return listing(orders["reason"].filter(pc.equal(orders["event"], event)).unique().to_pylist())
 
 
 def _by_asset(setting: Any, show: Callable[[Any], str]) -> str:

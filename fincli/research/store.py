@@ -77,8 +77,11 @@ def load(run_id: str) -> Run:
             raise ValueError(f"its format is {record['format']}, and this release reads {FORMAT}")
         tables = {name: _read(path, name, record["tables"]) for name in COLUMNS}
         # A later release may have added fields, which this one has no use for.
-        known = {field.name: record[field.name] for field in fields(Run) if field.name in record}
-        return Run(**known | {"tables": tables})
+        known: dict[str, Any] = {
+            field.name: record[field.name] for field in fields(Run) if field.name in record
+        }
+        known["tables"] = tables
+        return Run(**known)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise FincliError(
             f"The run in {path} cannot be read ({error}). Restore that folder, or delete it."

@@ -49,8 +49,6 @@ def statements(folder: Path, record: str, empty: Path) -> Iterator[str]:
 
 
 def _runs(record: str) -> str:
-    # Parsing text is eight times as fast as read_json or read_parquet over thousands of files.
-    # With try(), a damaged record is a row of nulls and leaves the other runs readable.
     columns = ["run_id"]
     for key, kind in _RECORD.items():
         prefix = "benchmark_" if kind is _BENCHMARK else ""
@@ -58,11 +56,18 @@ def _runs(record: str) -> str:
         columns += (
             [f"r.{key}.{n} AS {prefix}{n}" for n in kind] if nested else [f"r.{key} AS {key}"]
         )
-    columns += [f"try(content -> '$.{key}') AS {key}" for key in _DOCUMENTS]
+    columns += [f"documents[{place}] AS {key}" for place, key in enumerate(_DOCUMENTS, 1)]
+    # Over thousands of files, parsing their text is many times as fast as read_json. The sort is
+    # what batches the rows, which arrive one by one. With try(), a damaged record is a row of nulls
+    # and leaves the other runs readable.
     return f"""
-        SELECT {", ".join(columns)} FROM (
-            SELECT {RUN_ID}, content, try(from_json(content, {_quoted(json.dumps(_RECORD))})) AS r
-            FROM read_text(run_files({_quoted(record)})))"""
+        WITH files AS (
+            SELECT {RUN_ID}, content FROM read_text(run_files({_quoted(record)})) ORDER BY run_id
+        ), parsed AS (
+            SELECT run_id, try(from_json(content, {_quoted(json.dumps(_RECORD))})) AS r,
+                try(json_extract(content, {list(_DOCUMENTS)})) AS documents
+            FROM files
+        ) SELECT {", ".join(columns)} FROM parsed"""
 
 
 def _table(name: str, empty: Path) -> str:

@@ -46,9 +46,9 @@ def exposure(run: Run, axis: BarAxis) -> Iterator[Chart]:
     for side, sign, colour in (("long", 1, GAIN), ("short", -1, LOSS)):
         x, y = drawing.outline(run.tables["exposure"][side].to_numpy())
         axes.fill_between(x, sign * y, step="post", color=colour, alpha=0.55, linewidth=0)
-    axes.yaxis.set_major_formatter(drawing.percent_tick)
+    axes.yaxis.set_major_formatter(drawing.multiple_tick)
     legend = [("long", GAIN), ("short", LOSS)]
-    yield Chart("Exposure at each close, as a share of equity", drawing.svg(axes), legend)
+    yield Chart("Exposure at each close, as a multiple of equity", drawing.svg(axes), legend)
     if len(run.assets) > 1 and len(run.tables["positions"]):
         yield _positions(run, axis)
 
@@ -62,9 +62,9 @@ def _positions(run: Run, axis: BarAxis) -> Chart:
         weights = np.zeros(len(run.tables["equity"]))
         weights[axis.locate(held["time"])] = held["weight"]
         axes.plot(*drawing.outline(weights), color=colour, linewidth=0.9, drawstyle="steps-post")
-    axes.yaxis.set_major_formatter(drawing.percent_tick)
+    axes.yaxis.set_major_formatter(drawing.multiple_tick)
     caption = _left_out(len(legend), len(sizes), "the largest on average", "assets held")
-    return Chart("Positions, as a share of equity", drawing.svg(axes), legend, caption)
+    return Chart("Positions, as a multiple of equity", drawing.svg(axes), legend, caption)
 
 
 def prices(run: Run, axis: BarAxis) -> Iterator[Chart]:
@@ -92,12 +92,13 @@ def bands(run: Run, axis: BarAxis) -> Iterator[Chart]:
         own = table.filter(pc.field("asset") == asset)
         latest = own.slice(max(len(own) - BANDED_FORECASTS, 0))
         made = run.zoned(latest.drop_columns("quantiles"))
-        level = partial(percentile, *made[["mean", "std"]].to_numpy().T, _quantiles(latest))
+        mean, std = made[["mean", "std"]].to_numpy().T
+        level = partial(percentile, mean, std, _quantiles(latest))
         shown = axis if len(latest) == len(own) else axis.since(axis.locate(made["time"])[0])
         x, axes = shown.locate(made["time"]), shown.axes(2.6)
         for low, high, alpha in ((5, 95, 0.16), (25, 75, 0.28)):
             axes.fill_between(x, level(low), level(high), color=OURS, alpha=alpha, linewidth=0)
-        axes.plot(x, made["mean"], color=OURS, linewidth=0.9)
+        axes.plot(x, mean, color=OURS, linewidth=0.9)
         breached = (made["realized"] < level(5)).to_numpy()
         for which, colour in ((~breached, INK), (breached, LOSS)):
             axes.plot(x[which], made["realized"][which], "o", color=colour, ms=2.5, mew=0)
@@ -117,7 +118,7 @@ def calibration(run: Run) -> Iterator[Chart]:
     percents = np.array([1, *range(5, 100, 5), 99])
     axes = drawing.new_axes(2.9, width=3.7)
     axes.plot([0, 1], [0, 1], color=BENCHMARK, linewidth=1)
-    axes.plot(percents / 100, [scores.below(p) for p in percents], "o-", color=OURS, ms=3)
+    axes.plot(percents / 100, np.array([scores.below(p) for p in percents]), "o-", color=OURS, ms=3)
     axes.xaxis.set_major_formatter(drawing.percent_tick)
     axes.yaxis.set_major_formatter(drawing.percent_tick)
     caption = f"The share of {wording.counted(len(scores), 'outcome')} under each percentile."

@@ -72,9 +72,9 @@ class BarAxis:
         first, last = self._times[[0, -1]].tz_localize(None)
         if first >= last:
             return [0], [f"{first:%Y-%m-%d}"]
-        locator = dates.AutoDateLocator(minticks=3, maxticks=9)
+        locator, formatter = date_ticks()
         values = locator.tick_values(first.tz_localize("UTC"), last.tz_localize("UTC"))
-        labels = dates.ConciseDateFormatter(locator).format_ticks(values)
+        labels = formatter.format_ticks(values)
         moments = pd.DatetimeIndex(dates.num2date(values)).tz_localize(None).round("ms")
         zoned = moments.tz_localize(self._times.tz, ambiguous=False, nonexistent="shift_forward")
         bars = self._times.searchsorted(zoned.as_unit(self._times.unit))
@@ -86,6 +86,16 @@ class BarAxis:
             ):
                 kept.append((int(bar), label))
         return [bar for bar, _ in kept], [label for _, label in kept]
+
+
+def date_ticks() -> tuple[dates.AutoDateLocator, dates.ConciseDateFormatter]:
+    """Where to mark dates, and how to write them."""
+    locator, day, second = dates.AutoDateLocator(minticks=3, maxticks=9), "%b %d", "%H:%M:%S"
+    usual = ["%Y", "%b", day, "%H:%M", "%H:%M", second]
+    first_of_unit = ["%Y", "%Y", day, day, "%H:%M", second]
+    return locator, dates.ConciseDateFormatter(
+        locator, formats=usual, zero_formats=first_of_unit, show_offset=False
+    )
 
 
 def new_axes(height: float, width: float = WIDTH) -> Axes:
@@ -122,14 +132,19 @@ def scale_to(axes: Axes, values: np.ndarray) -> str:
     return ", log scale"
 
 
-def amount_tick(value: float, _: int | None) -> str:
+def amount_tick(value: float, _: float) -> str:
     """An axis label with thousands marked, and short however large the value."""
     return f"{round(value, 12):z,.8g}" if abs(value) < 1e7 else f"{value:.3g}"
 
 
-def percent_tick(value: float, position: int | None) -> str:
+def percent_tick(value: float, position: float) -> str:
     """A fraction as an axis label in percent."""
     return amount_tick(value * 100, position) + "%"
+
+
+def multiple_tick(value: float, position: float) -> str:
+    """A multiple of equity as an axis label."""
+    return amount_tick(value, position) + "x"
 
 
 def svg(axes: Axes) -> Markup:

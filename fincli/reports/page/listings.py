@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from fincli.reports import curve, wording
 from fincli.reports.catalog import count, number, percent
 from fincli.reports.run import Run
+from fincli.reports.wording import when
 
 DRAWDOWNS = 5
 LATEST = 10
@@ -45,9 +46,9 @@ def drawdowns(run: Run) -> Listing:
         start, end = starts[fall], ends[fall]
         rows.append(
             [
-                _when(run, times[start - 1]) if start else "the start",
-                _when(run, times[start + depth[start:end].argmax()]),
-                _when(run, times[end]) if end < len(times) else "not yet",
+                when(run, times[start - 1]) if start else "the start",
+                when(run, times[start + depth[start:end].argmax()]),
+                when(run, times[end]) if end < len(times) else "not yet",
                 percent(depths[fall]),
                 count(end - start),
             ]
@@ -62,8 +63,8 @@ def trades(run: Run) -> Listing:
     latest = run.zoned(table.slice(max(len(table) - LATEST, 0))).iloc[::-1]
     rows = [
         [
-            *(trade["asset"], trade["side"], _when(run, trade["entry_time"])),
-            "open" if pd.isna(trade["exit_time"]) else _when(run, trade["exit_time"]),
+            *(trade["asset"], trade["side"], when(run, trade["entry_time"])),
+            "open" if pd.isna(trade["exit_time"]) else when(run, trade["exit_time"]),
             *(_figure(trade[name]) for name in ("quantity", "entry_price", "exit_price")),
             *(number(trade["profit"]), percent(trade["return"])),
         ]
@@ -114,7 +115,7 @@ def interventions(run: Run) -> Listing:
     rows = [
         [
             *(event, reason, wording.listing(list(group["asset"].unique()))),
-            *(_when(run, group["time"].min()), _when(run, group["time"].max())),
+            *(when(run, group["time"].min()), when(run, group["time"].max())),
             count(group["order_id"].nunique()),
         ]
         for (event, reason), group in orders.groupby(["event", "reason"])
@@ -128,18 +129,12 @@ def liquidations(run: Run) -> Listing:
     """The latest fills that a margin call forced."""
     forced = run.tables["fills"].filter(pc.field("reason") == "liquidation")
     rows = [
-        [_when(run, fill.time), fill.asset, _figure(fill.quantity), _figure(fill.price)]
+        [when(run, fill.time), fill.asset, _figure(fill.quantity), _figure(fill.price)]
         for fill in run.zoned(forced.slice(max(len(forced) - LATEST, 0))).itertuples()
     ]
     caption = f"The latest {len(rows)} of {count(len(forced))}." if len(forced) > LATEST else ""
     headings = ["Time", "Asset", "Units", "Price"]
     return Listing("Forced fills", headings, rows, labels=2, caption=caption)
-
-
-def _when(run: Run, time: pd.Timestamp) -> str:
-    if "T" not in run.periods["traded"]["start"]:
-        return f"{time:%Y-%m-%d}"
-    return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
 
 def _figure(value: float) -> str:

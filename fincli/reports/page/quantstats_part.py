@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import quantstats as qs
 from markupsafe import Markup
-from matplotlib import dates, ticker
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from fincli.reports import curve, wording
@@ -25,7 +25,10 @@ from fincli.reports.page.listings import Listing
 from fincli.reports.run import Run
 
 VERSION = qs.__version__
-stats = qs.stats
+# Their annotations admit frames and None where a series goes in and a figure comes out.
+stats: Any = qs.stats
+plots: Any = qs.plots
+utils: Any = qs.utils
 
 # QuantStats' usual first rows, filled from the run's own metrics.
 HEADLINE = {
@@ -95,7 +98,7 @@ class Part:
             pd.Series(curve.returns(daily[name].to_numpy(), run.cash), daily.index, name=name)
             for name in names
         ]
-        self._months = [qs.utils.aggregate_returns(returns, "ME") for returns in self._returns]
+        self._months = [utils.aggregate_returns(returns, "ME") for returns in self._returns]
         self._legend = list(zip(wording.headings(run), (OURS, BENCHMARK), strict=False))
         self._periods = run.periods_per_year or math.nan
         if run.intraday:
@@ -134,7 +137,7 @@ class Part:
     def calendar(self) -> list[tuple[int, list[float | None]]]:
         """For each year: twelve monthly returns, None outside the run, then each account's year."""
         months = self._months[0].to_dict()
-        years = [qs.utils.aggregate_returns(returns, "YE") for returns in self._returns]
+        years = [utils.aggregate_returns(returns, "YE") for returns in self._returns]
         return [
             (year, [*(months.get((year, m)) for m in range(1, 13)), *(y[year] for y in years)])
             for year in years[0].index
@@ -142,11 +145,11 @@ class Part:
 
     def charts(self) -> Iterator[Chart]:
         """The charts for which the run is long and varied enough."""
-        ours, theirs = (*self._returns, None)[:2]
-        plots, legend = qs.plots, self._legend
+        ours, legend = self._returns[0], self._legend
+        theirs = None if self._run.benchmark is None else self._returns[1]
         yield _dated("Cumulative Returns", plots.returns(ours, theirs, **_look(2.9)), legend, True)
         if ours.index.year.nunique() > 1:
-            yield _years(plots.yearly_returns(ours, theirs, **_look(2.3)), legend)
+            yield _years(plots.yearly_returns(ours, theirs, **_look(2.3)), ours.index, legend)
         if len(self._months[0]) >= 12 and all(map(_varies, self._months)):
             yield _histogram(plots.histogram(ours, theirs, **_look(2.3)), legend)
         window = math.ceil(self._periods / 2) if self._periods >= 12 else len(ours)
@@ -163,6 +166,8 @@ class Part:
             # QuantStats draws a beta of 0 until the first window is full.
             line = figure.axes[0].lines[0]
             line.set_data(*(np.asarray(values)[window - 1 :] for values in line.get_data()))
+            figure.axes[0].relim()
+            figure.axes[0].autoscale()
             yield _dated(f"Rolling Beta, {span}", figure, legend[:1])
 
 
@@ -179,16 +184,21 @@ def _look(height: float) -> dict[str, Any]:
 
 def _dated(title: str, figure: Figure, legend: list, in_percent: bool = False) -> Chart:
     axes = figure.axes[0]
-    locator = dates.AutoDateLocator(minticks=3, maxticks=9)
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, show_offset=False))
+    locator, formatter = drawing.date_ticks()
+    axes.xaxis.set(major_locator=locator, major_formatter=formatter)
     axes.yaxis.set_major_formatter(drawing.percent_tick if in_percent else drawing.amount_tick)
     axes.margins(x=0.01)
     return _restyled(title, figure, legend)
 
 
-def _years(figure: Figure, legend: list) -> Chart:
-    figure.axes[0].yaxis.set_major_formatter(drawing.percent_tick)
+def _years(figure: Figure, days: pd.DatetimeIndex, legend: list) -> Chart:
+    # With pandas 3.1, QuantStats' labels are a year off their bars.
+    axes, years = figure.axes[0], range(days[0].year, days[-1].year + 1)
+    centres = np.mean([[bar.get_center()[0] for bar in bars] for bars in axes.containers], axis=0)
+    stride = math.ceil(len(years) / 14)
+    axes.set_xticks(centres[::stride], [str(year) for year in years[::stride]])
+    axes.set_xlim(centres[0] - 0.6, centres[-1] + 0.6)
+    axes.yaxis.set_major_formatter(drawing.percent_tick)
     return _restyled("Returns by Calendar Year", figure, legend)
 
 
@@ -196,6 +206,8 @@ def _histogram(figure: Figure, legend: list) -> Chart:
     # QuantStats' labels truncate, so that 2.5% reads as 2%.
     figure.axes[0].xaxis.set_major_formatter(drawing.percent_tick)
     figure.axes[0].yaxis.set_major_formatter(ticker.NullFormatter())
+    for bar in figure.axes[0].patches:
+        bar.set_edgecolor("white")
     return _restyled("Distribution of Monthly Returns", figure, legend)
 
 
