@@ -13,7 +13,7 @@ from numba import njit
 # Equity is rounded at every bar, so returns that differ by less than this do not differ at all.
 ROUNDING = 1e-14
 
-RESAMPLES = 2000
+RESAMPLES = 1000
 MIN_BOOTSTRAP_BARS = 30
 MAX_BLOCKS = 256
 

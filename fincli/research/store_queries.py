@@ -1,6 +1,7 @@
 """Queries of the store, with answers that are ready for JSON."""
 
 import datetime as dt
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -31,8 +32,9 @@ def rows(query: str) -> list[dict[str, Any]]:
     with answer(query) as relation:
         if relation is None:
             return []
-        names, columns = _distinct(relation.columns), zip(*relation.fetchall(), strict=True)
-    return [dict(zip(names, row, strict=True)) for row in zip(*map(_column, columns), strict=True)]
+        names, kinds = _distinct(relation.columns), [str(kind) for kind in relation.types]
+        columns = map(_column, zip(*relation.fetchall(), strict=True), kinds)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def latest(limit: int) -> list[dict[str, Any]]:
@@ -53,7 +55,9 @@ def _distinct(names: Sequence[str]) -> list[str]:
     return found
 
 
-def _column(values: Sequence[Any]) -> list[Any]:
+def _column(values: Sequence[Any], kind: str) -> list[Any]:
+    if kind == "JSON":
+        return [value and _plain(json.loads(value)) for value in values]
     # Daily bars are stored at midnight of their trading date, and are shown as that date.
     present = (value for value in values if value is not None)
     if all(isinstance(value, dt.datetime) and value.timetz() == dt.time() for value in present):

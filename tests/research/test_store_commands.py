@@ -36,6 +36,13 @@ def test_every_value_is_strict_json_and_no_column_is_lost():
     assert sql(query) == [{"a": 1.5, "a_": 2, "b": None, "c": [{"x": None}], "d": "2020-01-02"}]
 
 
+def test_a_json_column_is_nested_and_not_quoted():
+    store.save(cases.model_run())
+    assert sql("SELECT settings -> 'params' AS p, NULL::JSON AS q FROM runs") == [
+        {"p": {"layers": 2}, "q": None}
+    ]
+
+
 def test_an_empty_store():
     assert sql("FROM runs") == sql("CREATE TABLE t (a INT)") == []
     assert fincli("runs", "--json") == "[]\n"
