@@ -17,8 +17,11 @@ def vectorbt(path: str, slippage: float) -> tuple[float, float, float]:
     frame = pd.read_csv(path, index_col=0, parse_dates=True)
     close = frame["close"]
     above = (close.rolling(FAST).mean() > close.rolling(SLOW).mean()).shift(fill_value=False)
-    portfolio = vbt.Portfolio.from_signals(
-        close, above, ~above, price=frame["open"], init_cash=CASH, fees=FEE, slippage=slippage
+    # from_signals would compile anew in every process; from_orders is cached on disk.
+    size = above.astype(float).where(above != above.shift(fill_value=False))
+    terms = {"init_cash": CASH, "fees": FEE, "slippage": slippage}
+    portfolio = vbt.Portfolio.from_orders(
+        close, size, "targetpercent", price=frame["open"], **terms
     )
     returns = portfolio.returns().vbt.returns(freq="1D", year_freq=f"{PERIODS}D")
     return returns.total(), returns.sharpe_ratio(), -returns.max_drawdown()
@@ -35,7 +38,9 @@ def raptorbt(path: str, slippage: float) -> tuple[float, float, float]:
         CASH, FEE, slippage, fill_timing="next_bar_open", periods_per_year=PERIODS
     )
     stamps = dates.astype("datetime64[ns]").astype(np.int64)
-    read = rbt.run_single_backtest(stamps, *bars, above, ~above, config=config).metrics
+    crossed = np.diff(above, prepend=False)
+    signals = crossed & above, crossed & ~above
+    read = rbt.run_single_backtest(stamps, *bars, *signals, config=config).metrics
     return read.total_return_pct / 100, read.sharpe_ratio, read.max_drawdown_pct / 100
 
 

@@ -38,7 +38,10 @@ class Data(NamedTuple):
 
 
 def _walk(shape: tuple[int, int], deviation: float, gap: float) -> dict[str, np.ndarray]:
-    """Random bars. `gap` is the deviation from a close to the next open, relative to a bar's."""
+    """Random bars. `gap` is the deviation from a close to the next open, relative to a bar's.
+
+    Only target weights meet gaps: some libraries size a signal at its close, others at its fill.
+    """
     jump, move, up, down = np.random.default_rng(0).normal(0, deviation, (4, *shape))
     close = 100 * np.exp(np.cumsum(gap * jump + move, axis=0))
     opens = close * np.exp(-move)
@@ -51,16 +54,16 @@ def _walk(shape: tuple[int, int], deviation: float, gap: float) -> dict[str, np.
     }
 
 
-def minutes(count: int, gap: float = 0.2) -> Data:
+def minutes(count: int, gap: float = 0) -> Data:
     """One asset that trades round the clock."""
     times = pd.date_range("2020-01-01", periods=count, freq="min", unit="ns", name="date")
     return Data(times, 365 * 24 * 60, _walk((count, 1), 0.0005, gap))
 
 
-def days(assets: int) -> Data:
+def days(assets: int, gap: float = 0) -> Data:
     """2,520 daily bars, on a market that never closes."""
     times = pd.date_range("2015-01-01", periods=2520, unit="ns", name="date")
-    return Data(times, 365, _walk((len(times), assets), 0.015, 0.3))
+    return Data(times, 365, _walk((len(times), assets), 0.015, gap))
 
 
 def in_and_out() -> Data:
@@ -72,22 +75,21 @@ def in_and_out() -> Data:
 
 
 def every_bar() -> Data:
-    data = minutes(1_000_000)
+    data = minutes(1_000_000, gap=0.2)
     return data._replace(weights=np.random.default_rng(1).normal(0.5, 5e-4, (len(data.times), 1)))
 
 
 def portfolio() -> Data:
-    data = days(500)
+    data = days(500, gap=0.3)
     scores = np.random.default_rng(1).uniform(0.9, 1.1, data.bars["close"].shape)
     return data._replace(weights=0.95 * scores / scores.sum(axis=1, keepdims=True))
 
 
-# The crossing rule meets no gaps: some libraries size an entry at the decision, others at the fill.
 DATA: dict[str, Callable[[], Data]] = {
     "W1": in_and_out,
     "W1b": every_bar,
     "W2": portfolio,
-    "W4": lambda: minutes(100_000, gap=0),
-    "W4c": lambda: minutes(1_000_000, gap=0),
-    "W4s": lambda: minutes(1_000_000, gap=0),
+    "W4": lambda: minutes(100_000),
+    "W4c": lambda: minutes(1_000_000),
+    "W4s": lambda: minutes(1_000_000),
 }
