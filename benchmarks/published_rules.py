@@ -21,11 +21,11 @@ PRICES = ["open", "high", "low", "close"]
 
 
 def rules(fast: int, window: int, smooth: int, high: int, low: int, threshold: float) -> list[Rule]:
-    """The study's variants, which read only the last 15 bars."""
+    """The study's variants, which read only the last 15 bars and spend spare cash on every buy."""
     return [
-        Macd(fast=fast, slow=14, history=15),
-        KdjRsi(window=window, smooth=smooth, high=high, low=low, history=15),
-        Zmr(window=14, threshold=threshold),
+        Macd(fast=fast, slow=14, history=15, top_up=True),
+        KdjRsi(window=window, smooth=smooth, high=high, low=low, history=15, top_up=True),
+        Zmr(window=14, threshold=threshold, top_up=True),
     ]
 
 

@@ -16,8 +16,8 @@ FALL, RISE, CALM = WAYS = (0, 1, 2)
 """Opposite extremes and no move at all, so that some way flips any threshold. Higher numbers
 are random."""
 
-NUDGE = -1
-"""A change so small that it can move only rounding."""
+NUDGES = range(-1, -21, -1)
+"""Changes so small that they can move only rounding."""
 
 
 class Inputs(NamedTuple):
@@ -46,19 +46,19 @@ class Inputs(NamedTuple):
 
 def alter(inputs: Inputs, cut: int, modalities: Collection[str], way: int) -> Inputs:
     """`inputs` with `modalities` changed after row `cut`. The times and the shapes stay."""
-    (market, forecast), rng = inputs, np.random.default_rng([cut, 0 if way <= CALM else way])
+    (market, forecast), rng = inputs, np.random.default_rng([cut, 0 if way in WAYS else abs(way)])
     parts: dict[str, pd.DataFrame] = {}
     bars = market.bars
     if "prices" in modalities:
         bars = _prices(market, cut, way, rng)
     if "volume" in modalities:
         bars = bars._replace(volume=_spliced(bars.volume, cut, _later(bars.volume, cut, way, rng)))
-    if "actions" in modalities and way != NUDGE:
+    if "actions" in modalities and way not in NUDGES:
         parts["actions"] = market.actions[market.actions["bar"] <= cut]
     for name in MODALITIES:
-        if name in modalities and way != NUDGE:
+        if name in modalities and way not in NUDGES:
             parts[name] = _items(getattr(market, name), market.times[cut], way, rng)
-    if "forecasts" in modalities and forecast is not None and way != NUDGE:
+    if "forecasts" in modalities and forecast is not None and way not in NUDGES:
         forecast = _forecast(forecast, market.times[cut], way, rng)
     return Inputs(market.replace(bars=bars, **parts), forecast)  # type: ignore[arg-type]
 
@@ -95,7 +95,7 @@ def _prices(market: Market, cut: int, way: int, rng: np.random.Generator) -> Bar
     high, low = np.maximum(open_, close) * reach, np.minimum(open_, close) / reach
     if way == CALM:
         open_ = high = low = close
-    if way == NUDGE:
+    if way in NUDGES:
         open_, high, low = (each[future] * gap**2 for each in bars[:3])
     if market.mixed:
         # A bar that closes after the cut may have opened, and filled orders, before it.
@@ -109,7 +109,7 @@ def _later(values: np.ndarray, cut: int, way: int, rng: np.random.Generator) -> 
     """Other positive values for the rows after `cut`, NaN where the real ones are."""
     future = values[cut + 1 :]
     noise, present = rng.uniform(-1, 1, future.shape), ~np.isnan(future)
-    if way == NUDGE:
+    if way in NUDGES:
         return future * (1 + 1e-9 * noise)
     if way == CALM:
         seen = ~np.isnan(values[cut::-1])

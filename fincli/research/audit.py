@@ -3,9 +3,10 @@
 import copy
 import io
 import random
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,6 +30,13 @@ CUTS = 60
 _QUICK_CUTS, _QUICK_SECONDS = 16, 1.0
 _TABLES = (pd.DataFrame, pd.Series, np.ndarray, Market, Forecast)
 
+FIXED_FORECAST = (
+    "The audit cannot see how the forecasts were made: it takes each one's time on trust, and "
+    "checks only that none is used before it."
+)
+_IDLE = "It took no position on these bars, so the audit shows little."
+
+_one_at_a_time = threading.RLock()  # An audit borrows stdout and the global generators.
 # For each market and kind of strategy: the first row that was audited, and the notes.
 _checked: WeakKeyDictionary[Market, dict[Any, tuple[int, tuple[str, ...]]]] = WeakKeyDictionary()
 
@@ -52,7 +60,7 @@ def audit(
         forecast = _own_forecast(strategy)
     subject = _Decisions(strategy, broker or Broker(), rows)
     try:
-        with _undisturbed():
+        with _one_at_a_time, _undisturbed():
             probe = Probe(subject.on(market), Inputs(market, forecast), rows)
             leak = probe.search(cuts, seconds)
     except NotDeterministic:
@@ -157,11 +165,8 @@ class _Decisions:
             pd.Index(market.assets).get_indexer(orders["asset"]),
         )
         for place, term in enumerate(("quantity", "limit", "stop"), 2):
-            np.add.at(table, (bars, place, columns), orders[term].fillna(0).to_numpy())
+            np.add.at(table[:, place], (bars, columns), orders[term].fillna(0).to_numpy())
         return table.reshape(cut + 1, -1)
-
-
-_IDLE = "It took no position on these bars, so the audit shows little."
 
 
 def _remarks(subject: _Decisions, probe: Probe, market: Market) -> list[str]:
@@ -198,12 +203,6 @@ def _out_of_reach(strategy: Strategy, probe: Probe, forecast: Forecast | None) -
             )
 
 
-FIXED_FORECAST = (
-    "The audit cannot see how the forecasts were made: it takes each one's time on trust, and "
-    "checks only that none is used before it."
-)
-
-
 def _own_forecast(strategy: Strategy) -> Forecast | None:
     forecast = vars(strategy).get("forecast")
     return forecast if isinstance(forecast, Forecast) else None
@@ -231,14 +230,13 @@ def _kind(strategy: Strategy) -> tuple[Any, ...]:
 
 
 def _fresh(strategy: Strategy) -> Strategy:
-    """A copy with state of its own, such as a random generator. Forecasts are shared."""
-    shared = {
-        id(each): each for each in vars(strategy).values() if isinstance(each, Forecast | Market)
-    }
-    try:
-        return copy.deepcopy(strategy, shared)
-    except TypeError:  # It holds a connection or a lock.
-        return copy.copy(strategy)
+    """A copy with state of its own, such as a random generator."""
+    fresh = copy.copy(strategy)
+    for name, value in vars(strategy).items():
+        if not isinstance(value, Forecast | Market):
+            with suppress(TypeError):  # A connection or a lock can only be shared.
+                vars(fresh)[name] = copy.deepcopy(value)
+    return fresh
 
 
 def _seed_globals() -> tuple[float, float]:

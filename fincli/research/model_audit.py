@@ -52,7 +52,10 @@ def audit_model(
         return dataclasses.replace(verdict, cuts=len(probe.cuts), leak=leak)
     forecast = registry.forecast(name, market, split, params, seed=seed, device=device)
     sized = audit(
-        Sizing(forecast, **{"skill": "validation", **(sizing or {})}), market, broker, split.test
+        Sizing(forecast=forecast, **{"skill": "validation", **(sizing or {})}),
+        market,
+        broker,
+        split.test,
     )
     return dataclasses.replace(
         sized,
@@ -60,7 +63,7 @@ def audit_model(
         cuts=len(probe.cuts) + sized.cuts,
         unchecked=(*untried(probe), *(each for each in sized.unchecked if each != FIXED_FORECAST)),
         remarks=(
-            f"Its forecasts were checked at {len(probe.cuts)} cuts and their sizing at {sized.cuts}."
+            f"Forecasts were checked at {len(probe.cuts)} cuts and their sizing at {sized.cuts}."
             " A refit with the test period altered gave the same model.",
         ),
     )

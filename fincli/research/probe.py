@@ -15,7 +15,7 @@ import pandas as pd
 
 from fincli.data.items import MODALITIES
 from fincli.errors import FincliError
-from fincli.research.alterations import CALM, NUDGE, WAYS, Inputs, alter, relisted
+from fincli.research.alterations import CALM, NUDGES, WAYS, Inputs, alter, relisted
 from fincli.research.verdict import Leak
 from fincli.strategies import history
 
@@ -88,7 +88,7 @@ class Probe:
         return None
 
     def _baseline(self, cut: int) -> tuple[Inputs, np.ndarray]:
-        """The inputs to alter and their outputs. A large market is shortened if that is the same."""
+        """The inputs to alter and their outputs. A large market is shortened if that is safe."""
         inputs, market = self._inputs, self._inputs.market
         expected = self.outputs if self._subject.whole else self._subject.observe(inputs, cut)
         if market.bars.close.size > _LARGE and cut + _MARGIN < len(market):
@@ -113,9 +113,12 @@ class Probe:
         self._confirm(inputs, cut, expected)
         self._confirm(altered, cut, outputs)
         # Dividing by the last price, say, cancels exactly but for ties that rounding decides.
-        nudged = self._try(alter(inputs, cut, self._modalities, NUDGE), cut)
-        ties = len(self._changes(expected, nudged, cut))
-        return changes[:0] if len(changes) <= 5 * ties else changes
+        for way in NUDGES:
+            nudged = self._try(alter(inputs, cut, self._modalities, way), cut)
+            ties = self._changes(expected, nudged, cut)
+            if len(ties):
+                return changes[:0] if len(changes) <= 10 * len(ties) else changes
+        return changes
 
     def _attribute(
         self, inputs: Inputs, expected: np.ndarray, cut: int, way: int, changes: np.ndarray

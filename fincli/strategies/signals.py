@@ -55,7 +55,9 @@ class Signals(WholeHistory):
         return values == 1
 
 
-def positions(market: Market, start: int, size: float, *flags: np.ndarray, top_up: bool = False) -> np.ndarray:
+def positions(
+    market: Market, start: int, size: float, *flags: np.ndarray, top_up: bool = False
+) -> np.ndarray:
     """Weights [T, N] for entries, exits, short entries and short exits, flat before row `start`.
 
     A position is sized when it opens, at `size` over the number of listed assets, and then
@@ -93,6 +95,8 @@ def _follow(
                 side = 1.0 if long == 1 else -1.0
             elif (side > 0 and long == 2) or (side < 0 and short == 2):
                 side = 0.0
-            if members[t, i] and (side != sides[i] or (joined and side != 0) or (top_up and entered)):
+            if members[t, i] and (
+                side != sides[i] or (joined and side != 0) or (top_up and entered)
+            ):
                 out[t, i] = side * size / count
             sides[i] = side
