@@ -27,8 +27,9 @@ class Strategy:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = cls.__name__
-        # Without fields of its own, a subclass keeps the constructor that it inherits.
-        dataclasses.dataclass(cls, kw_only=True, eq=False, init=bool(inspect.get_annotations(cls)))
+        # A subclass that adds nothing to the constructor keeps the one that it inherits.
+        adds = bool(inspect.get_annotations(cls)) or "__post_init__" in vars(cls)
+        dataclasses.dataclass(cls, kw_only=True, eq=False, init=adds)
 
     def prepare(self, market: "Market", broker: "Broker", rows: slice) -> None:
         """Called once before a run, with the rows that it will trade.

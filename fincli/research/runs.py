@@ -45,7 +45,7 @@ def run_rows(
     strategy: Strategy, market: Market, broker: Broker, rows: slice, forecast: Forecast | None
 ) -> Result:
     result = replay(strategy, market, broker, rows, forecast)
-    result.notes += quick_audit(strategy, market, broker, rows, forecast)
+    result.notes += quick_audit(strategy, market, broker, rows)
     return result
 
 

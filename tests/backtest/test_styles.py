@@ -240,3 +240,11 @@ def test_bad_weights_are_refused(weights, message):
 def test_a_strategy_needs_one_style_and_an_instance(strategy):
     with pytest.raises(FincliError, match=r"exactly one of|an instance"):
         replay(strategy, market([1] * 4), Broker())
+
+
+def test_post_init_runs_without_fields():
+    class Remembering(Strategy):
+        def __post_init__(self):
+            self.seen = []
+
+    assert Remembering().seen == []
