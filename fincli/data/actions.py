@@ -31,7 +31,7 @@ def place(
     """
     columns = {asset: column for column, asset in enumerate(assets)}
     placed = []
-    for asset, own in _checked(given).groupby("asset", sort=False):
+    for asset, own in checked(given).groupby("asset", sort=False):
         if asset not in columns:
             continue
         column = columns[asset]
@@ -47,6 +47,11 @@ def place(
         placed += [(row, column, kind, value) for (row, kind), value in merged.items()]
     placed = [action for action in placed if 0 <= action[0] < len(close)]
     return table(sorted(placed, key=lambda action: (action[0], KINDS.index(action[2]), action[1])))
+
+
+def trading_days(dates: pd.DatetimeIndex | pd.Series) -> np.ndarray:
+    """Each time's own date, in days since 1970."""
+    return nanoseconds(pd.DatetimeIndex(dates).tz_localize(None)) // DAY
 
 
 def split_factor(actions: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray | None:
@@ -92,7 +97,7 @@ def _delisting_row(day: int, rows: np.ndarray, days: np.ndarray, timeline: Timel
     return max(int(np.searchsorted(timeline.days, day)), int(rows[last]))
 
 
-def _checked(given: pd.DataFrame) -> pd.DataFrame:
+def checked(given: pd.DataFrame) -> pd.DataFrame:
     """Valid, distinct actions in order, with `day` in place of `date`."""
     missing = [name for name in ("date", "asset", "kind", "value") if name not in given]
     if missing:
@@ -116,7 +121,7 @@ def _checked(given: pd.DataFrame) -> pd.DataFrame:
         )
     actions = pd.DataFrame(
         {
-            "day": nanoseconds(dates.tz_localize(None)) // DAY,
+            "day": trading_days(dates),
             "asset": given["asset"].to_numpy(),
             "kind": kind,
             "value": value,

@@ -1,6 +1,6 @@
 """Lay several assets' bars on one timeline."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,12 +26,28 @@ class Timing:
         if self.label not in (None, "start", "end"):
             raise unknown("bar label", self.label, ["start", "end"])
 
-    def chosen(self, asset: str) -> str | None:
-        name = self.calendar.get(asset) if isinstance(self.calendar, Mapping) else self.calendar
-        return name and calendars.canonical(name)
+    def check_assets(self, assets: Collection[str]) -> None:
+        if isinstance(self.calendar, Mapping):
+            for asset in self.calendar.keys() - {"*", *assets}:
+                raise unknown("asset in the calendars", asset, assets)
+
+    def of(self, asset: str) -> "Timing":
+        """With one calendar, in its canonical spelling, or none."""
+        name = self.calendar
+        if isinstance(name, Mapping):
+            name = name.get(asset, name.get("*"))
+        return replace(self, calendar=calendars.canonical(name) if name else None)
+
+    def over(self, stored: "Timing") -> "Timing":
+        """Settings that an asset was stored with hold, except for a calendar named now."""
+        return Timing(
+            self.calendar or stored.calendar,
+            stored.timezone or self.timezone,
+            self.label or stored.label,
+        )
 
     def calendar_of(self, asset: str) -> str:
-        return self.chosen(asset) or calendars.guess(asset)
+        return str(self.calendar or calendars.guess(asset))
 
     def zone_of(self, asset: str) -> str | None:
         name = self.calendar_of(asset)
@@ -43,47 +59,47 @@ class Timing:
         return clean(quotes, lambda: self.zone_of(asset))
 
 
-def assemble(quotes: Mapping[str, Quotes], timing: Timing) -> tuple[Timeline, Bars]:
+def assemble(quotes: Mapping[str, Quotes], timings: Mapping[str, Timing]) -> tuple[Timeline, Bars]:
     """The timeline of cleaned quotes, and their bars as [T, N]."""
-    if isinstance(timing.calendar, Mapping):
-        for asset in timing.calendar.keys() - quotes.keys():
-            raise unknown("asset in the calendars", asset, quotes)
-    groups: dict[tuple[str, int], list[str]] = {}
+    groups: dict[tuple[str, int, str | None], list[str]] = {}
     for asset, each in quotes.items():
-        groups.setdefault((timing.calendar_of(asset), each.size), []).append(asset)
+        timing = timings[asset]
+        groups.setdefault((timing.calendar_of(asset), each.size, timing.label), []).append(asset)
 
-    clocks, clock_of, placed = [], {}, {}
-    for (name, size), assets in groups.items():
-        members = _on_one_scale({asset: quotes[asset] for asset in assets}, timing)
+    clocks: list[Clock] = []
+    clock_of, placed = {}, {}
+    for (name, size, label), assets in groups.items():
+        members = _on_one_scale({asset: quotes[asset] for asset in assets}, timings)
         placed |= members
         clock_of |= dict.fromkeys(assets, len(clocks))
         stamps = union([member.stamps for member in members.values()])
         longest = max(members.values(), key=lambda member: len(member.stamps))
-        times = longest.times
-        if stamps is not longest.stamps:
-            times = labels(stamps, times.tz)
+        times = longest.times if stamps is longest.stamps else labels(stamps, longest.times.tz)
+        chosen = any(timings[asset].calendar for asset in assets)
+        zone = next(filter(None, (timings[asset].timezone for asset in assets)), None)
         kind = Clock if size >= DAY else IntradayClock
-        chosen = any(timing.chosen(asset) for asset in assets)
-        clocks.append(
-            kind(times.rename("time"), stamps, size, name, chosen, timing.timezone, timing.label)
-        )
+        clocks.append(kind(times.rename("time"), stamps, size, name, chosen, zone, label))
     timeline = Timeline(tuple(clocks), tuple(clock_of[asset] for asset in quotes))
     return timeline, _grid(timeline, [placed[asset] for asset in quotes])
 
 
-def _on_one_scale(members: dict[str, Quotes], timing: Timing) -> dict[str, Quotes]:
-    """Give naive labels their zone when others of the same clock have one."""
-    if len({member.times.tz is None for member in members.values()}) == 1:
+def _on_one_scale(members: dict[str, Quotes], timings: Mapping[str, Timing]) -> dict[str, Quotes]:
+    """Give naive intraday labels their zone, unless all of one clock are on the same footing."""
+    scales = {
+        "UTC" if each.times.tz else f"naive {timings[a].timezone}" for a, each in members.items()
+    }
+    if len(scales) == 1 or next(iter(members.values())).size >= DAY:
         return members
     for asset, member in members.items():
         if member.times.tz is None:
-            if timing.timezone is None:
+            zone = timings[asset].timezone
+            if zone is None:
                 raise FincliError(
                     f"The times of {asset} have no zone, while other assets' do. "
                     "Say which it is with --timezone, such as America/New_York."
                 )
-            stamps = to_instants(member.stamps, timing.timezone)
-            members[asset] = replace(member, stamps=stamps, times=labels(stamps, timing.timezone))
+            stamps = to_instants(member.stamps, zone)
+            members[asset] = replace(member, stamps=stamps, times=labels(stamps, zone))
     return members
 
 

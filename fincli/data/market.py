@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,12 +11,16 @@ import numpy as np
 import pandas as pd
 
 from fincli.data import actions as corporate
+from fincli.data import modalities
 from fincli.data.assembly import Timing, assemble
 from fincli.data.items import MODALITIES, Items, empty
 from fincli.data.quotes import Bars as Bars
 from fincli.data.quotes import Quotes, from_frame, show
+from fincli.data.sheet import Reading
 from fincli.data.timeline import Timeline, frozen
 from fincli.errors import FincliError, unknown
+
+_NOTES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +47,7 @@ class Market:
         calendar: str | Mapping[str, str] | None = None,
         timezone: str | None = None,
         label: str | None = None,
-        **modalities: pd.DataFrame | None,
+        **items: pd.DataFrame | None,
     ) -> "Market":
         """A market from each asset's frame: a DatetimeIndex; open, high, low, close, volume.
 
@@ -54,26 +58,36 @@ class Market:
         if not isinstance(frames, Mapping) or not frames:
             raise FincliError('from_frames takes a frame for each asset: {"TSLA": frame}.')
         timing = Timing(calendar, timezone, label)
+        timing.check_assets([str(asset) for asset in frames])
+        timings = {str(asset): timing.of(str(asset)) for asset in frames}
         quotes = {
-            str(asset): timing.clean(str(asset), from_frame(asset, frame))
-            for asset, frame in frames.items()
+            asset: timings[asset].clean(asset, from_frame(asset, frame))
+            for asset, frame in zip(timings, frames.values(), strict=True)
         }
-        market = cls.from_quotes(quotes, timing, actions)
-        if all(source is None for source in modalities.values()):
+        market = cls.from_quotes(quotes, timings, actions)
+        if not items:
             return market
-        from fincli.data.modalities import attach
-
-        return attach(market, modalities, timezone=timing.timezone)
+        reading = Reading(timezone=timing.timezone)
+        tables, notes = modalities.read(items, market.assets, reading)
+        market = market.replace(notes=(*market.notes, *notes))
+        return modalities.attach(market, tables, timing.timezone)
 
     @classmethod
     def from_quotes(
-        cls, quotes: Mapping[str, Quotes], timing: Timing, actions: pd.DataFrame | None
+        cls,
+        quotes: Mapping[str, Quotes],
+        timings: Mapping[str, Timing],
+        actions: pd.DataFrame | None,
+        notes: Sequence[str] = (),
     ) -> "Market":
-        timeline, bars = assemble(quotes, timing)
+        timeline, bars = assemble(quotes, timings)
         assets = tuple(quotes)
         placed = None if actions is None else corporate.place(actions, timeline, assets, bars.close)
-        notes = dict.fromkeys(note for each in quotes.values() for note in each.notes)
-        return cls(timeline, assets, bars, tuple(notes), placed)
+        own = dict.fromkeys(note for each in quotes.values() for note in each.notes)
+        shown = list(own)[:_NOTES]
+        if len(own) > _NOTES:
+            shown.append(f"{len(own) - _NOTES} more notes on prices: see `fincli data check`.")
+        return cls(timeline, assets, bars, (*shown, *notes), placed)
 
     def __len__(self) -> int:
         return len(self.bars.close)
@@ -125,11 +139,11 @@ class Market:
 
     def open_instants(self) -> np.ndarray:
         """int64 [T, N]: when each bar opened, in nanoseconds UTC; the row's close if none did."""
-        timeline = self.timeline
-        by_clock = np.repeat(timeline.known_at[:, None], len(timeline.clocks), axis=1)
-        for place, (clock, rows) in enumerate(zip(timeline.clocks, timeline.rows, strict=True)):
-            by_clock[rows, place] = clock.opens
-        return frozen(by_clock[: len(self), list(timeline.clock_of)])
+        return self._by_asset([clock.opens for clock in self.timeline.clocks])
+
+    def own_stamps(self) -> np.ndarray:
+        """int64 [T, N]: the stamp that each bar would have if its asset were loaded alone."""
+        return self._by_asset([clock.stamps for clock in self.timeline.clocks])
 
     @property
     def close(self) -> pd.DataFrame:
@@ -233,7 +247,7 @@ class Market:
         bars: Bars | None = None,
         actions: pd.DataFrame | None = None,
         notes: tuple[str, ...] | None = None,
-        **modalities: pd.DataFrame,
+        **tables: pd.DataFrame,
     ) -> "Market":
         """The same rows and assets with other data, each part in the form this market gives it.
 
@@ -246,7 +260,7 @@ class Market:
         if actions is not None:
             actions = actions.sort_values("bar", kind="stable", ignore_index=True)
         items = dict(self._items)
-        for name, table in modalities.items():
+        for name, table in tables.items():
             self._table(name)
             items[name] = Items.of(table, self.locate(table["bar"]))
         return dataclasses.replace(
@@ -285,6 +299,13 @@ class Market:
             return None
         bars, delistings = corporate.fold(self._actions, self.bars)
         return dataclasses.replace(self, bars=Bars(*map(frozen, bars)), _actions=delistings)
+
+    def _by_asset(self, per_clock: list[np.ndarray]) -> np.ndarray:
+        timeline = self.timeline
+        grid = np.repeat(timeline.known_at[:, None], len(per_clock), axis=1)
+        for place, (values, rows) in enumerate(zip(per_clock, timeline.rows, strict=True)):
+            grid[rows, place] = values
+        return frozen(grid[: len(self), list(timeline.clock_of)])
 
     def _table(self, modality: str) -> pd.DataFrame:
         if modality not in MODALITIES:

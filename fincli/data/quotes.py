@@ -1,6 +1,6 @@
 """One asset's bars as they were supplied, and the checks that they pass on the way in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,9 +11,9 @@ from fincli.data.calendars import DAY, labels, nanoseconds, to_wall
 from fincli.data.clocks import bar_size
 from fincli.errors import FincliError
 
-# An open or close may lie this far outside the high and low: vendors round, and take the
-# auction prices from another feed than the range.
-ROUNDING = 0.005
+# Vendors round, and take the auctions' prices from another feed than the range. An open or close
+# this far outside the high and low widens them: in silence, or with a note. Further is an error.
+ROUNDING, AUCTION = 0.001, 0.01
 
 
 class Bars(NamedTuple):
@@ -45,6 +45,14 @@ class Quotes:
         return replace(
             self, times=self.times[rows], stamps=self.stamps[rows], bars=bars, where=where
         )
+
+    def noted(self, notes: Sequence[str]) -> "Quotes":
+        return replace(self, notes=(*self.notes, *notes))
+
+    def traded(self) -> "Quotes":
+        """Without the rows that have no price."""
+        absent = np.isnan(self.bars.close)
+        return self.take(np.flatnonzero(~absent)) if absent.any() else self
 
     def describe(self, row: int) -> str:
         return f"{self.where(row)} ({show(self.times[row])})"
@@ -97,10 +105,36 @@ def from_fields(
             f"{quotes.describe(row)}: the close is {close[row]:g} and the adjusted close "
             f"{adjusted[row]:g}. Both must be positive: correct or remove the row."
         )
+    quotes = _possible(quotes)  # first, so that an error shows the prices as written
+    opens, high, low, close, volume = quotes.bars
     scale = adjusted / close
-    scaled = [np.where(price == close, adjusted, price * scale) for price in (opens, high, low)]
-    close = np.where(np.isnan(close), np.nan, adjusted)
-    return replace(quotes, bars=Bars(*scaled, close, volume))
+    return replace(
+        quotes, bars=Bars(opens * scale, high * scale, low * scale, close * scale, volume)
+    )
+
+
+def impossible(bars: Bars) -> np.ndarray:
+    """The rows whose prices no rounding can reconcile."""
+    return (_outside(bars) > AUCTION) | (bars.low > bars.high * (1 + ROUNDING))
+
+
+def _outside(bars: Bars) -> np.ndarray:
+    """How far the open or close lies outside the range, as a share of price."""
+    top, bottom = np.fmax(bars.open, bars.close), np.fmin(bars.open, bars.close)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.fmax(top / bars.high, bars.low / bottom) - 1
+
+
+def concatenate(parts: Sequence[Quotes]) -> Quotes:
+    starts = np.cumsum([0, *(len(part.stamps) for part in parts)])
+
+    def where(row: int) -> str:
+        at = int(np.searchsorted(starts, row, "right")) - 1
+        return parts[at].where(int(row - starts[at]))
+
+    stamps = np.concatenate([part.stamps for part in parts])
+    bars = Bars(*map(np.concatenate, zip(*(part.bars for part in parts), strict=True)))
+    return Quotes(labels(stamps, parts[0].times.tz), stamps, bars, where, notes=parts[0].notes)
 
 
 def clean(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
@@ -113,9 +147,14 @@ def clean(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
     quotes = replace(quotes, size=bar_size(quotes.stamps))
     if quotes.size >= DAY and (quotes.times.tz is not None or (quotes.stamps % DAY).any()):
         quotes = _distinct(_dated(quotes, zone))
+    return _possible(quotes)
+
+
+def _possible(quotes: Quotes) -> Quotes:
     opens, high, low, close, volume = quotes.bars
     ordered = (low <= opens) & (low <= close) & (opens <= high) & (close <= high)
-    if ordered.all() and low.min() > 0 and high.max() < np.inf and not (volume < 0).any():
+    finite = high.max(initial=0) < np.inf and not ((volume < 0) | (volume == np.inf)).any()
+    if ordered.all() and low.min(initial=1) > 0 and finite:
         return quotes
     return _repaired(quotes)
 
@@ -161,14 +200,24 @@ def _repaired(quotes: Quotes) -> Quotes:
             )
     opens = np.where(np.isnan(opens), close, opens)
     top, bottom = np.maximum(opens, close), np.minimum(opens, close)
-    impossible = (top > high * (1 + ROUNDING)) | (bottom < low * (1 - ROUNDING))
-    impossible |= low > high * (1 + ROUNDING)
-    if impossible.any():
-        row = int(impossible.argmax())
-        raise FincliError(
+
+    def describe(row: int) -> str:
+        return (
             f"{quotes.describe(row)} is an impossible bar: open {opens[row]:g}, high "
-            f"{high[row]:g}, low {low[row]:g}, close {close[row]:g}. The high and low must span "
-            "the open and close: correct or remove the row."
+            f"{high[row]:g}, low {low[row]:g}, close {close[row]:g}."
         )
+
+    if (refused := impossible(quotes.bars) & ~absent).any():
+        raise FincliError(
+            f"{describe(int(refused.argmax()))} The high and low must span the open and close: "
+            "correct or remove the row."
+        )
+    notes = []
+    if len(widened := np.flatnonzero((_outside(quotes.bars) > ROUNDING) & ~absent)):
+        others = f", as in {len(widened) - 1} more rows" if len(widened) > 1 else ""
+        notes.append(f"{describe(int(widened[0]))} Its range was widened to fit{others}.")
+    if (absent & ~np.isnan(quotes.bars.open)).any():
+        row = int((absent & ~np.isnan(quotes.bars.open)).argmax())
+        notes.append(f"{quotes.describe(row)} has no close, so it counts as no bar.")
     bars = Bars(opens, np.fmax(high, top), np.fmin(low, bottom), close, volume)
-    return replace(quotes, bars=bars)
+    return replace(quotes, bars=bars).noted(notes)

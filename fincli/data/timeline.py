@@ -102,7 +102,7 @@ class Timeline:
             return rows
         if self.mixed and index.tz is None and is_date.all():
             return _find(self.days, wall // DAY)
-        return _find(self.stamps, self._as_stamps(index))
+        return _find(self.stamps, self.as_stamps(index))
 
     def bound(self, value: Any, name: str) -> int:
         """The first row at or after a "start", or the row after the last at or before an "end"."""
@@ -112,12 +112,12 @@ class Timeline:
             return int(np.searchsorted(self.days, day, side))
         index = pd.DatetimeIndex([moment])
         if not self.dated:
-            return int(np.searchsorted(self.stamps, self._as_stamps(index)[0], side))
+            return int(np.searchsorted(self.stamps, self.as_stamps(index)[0], side))
         stamps = nanoseconds(index)
         instant = stamps if index.tz else to_instants(stamps, self.zone)
         return int(np.searchsorted(self.known_at, instant[0], side))
 
-    def _as_stamps(self, index: pd.DatetimeIndex) -> np.ndarray:
+    def as_stamps(self, index: pd.DatetimeIndex) -> np.ndarray:
         """Times on the scale of `stamps`: instants if the labels have a zone, else clock time."""
         stamps, own = nanoseconds(index), self.times.tz
         if own is not None:

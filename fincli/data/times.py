@@ -1,0 +1,292 @@
+"""Dates and times as people write them. What has two readings is refused."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fincli.data.calendars import DAY, HOUR, nanoseconds, to_instants, to_wall
+from fincli.data.sheet import Sheet, distinct, mask, matches
+from fincli.errors import FincliError
+
+NAT = np.iinfo(np.int64).min
+_CLOCK = (
+    r"(?i)(?:T|\s|^)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    r"\s*(?P<half>[ap]\.?m\.?)?\s*(?P<zone>(?:GMT|UTC)?[-+]\d\d?:?(?:\d\d)?|[A-Z]{1,4}\b)?"
+)
+_WEEKDAY = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
+_OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "PST": -8}
+_OFFSETS |= {"PDT": -7}
+_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_FORMATS += ("%Y %m", "%b %Y")
+_SERIAL_EPOCH = 25_569  # 1970-01-01 in a spreadsheet
+_FIX = "Write it as 2023-10-18 or 2023-10-18T16:15:00-04:00, or describe it with --date-format."
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """int64 nanoseconds for each row. `instants` is None, or NAT in the rows that name no zone."""
+
+    instants: np.ndarray | None
+    find_wall: Callable[[], np.ndarray]  # intraday prices never need it
+
+    @cached_property
+    def wall(self) -> np.ndarray:
+        """The date and time as written; NAT where the cell holds none."""
+        return self.find_wall()
+
+    @cached_property
+    def zoned(self) -> np.ndarray:
+        return np.zeros(len(self.wall), bool) if self.instants is None else self.instants != NAT
+
+    @property
+    def missing(self) -> np.ndarray:
+        return ~self.zoned if self.instants is not None and self.zoned.all() else self.wall == NAT
+
+    @property
+    def dated(self) -> np.ndarray:
+        """The rows with a date alone, which spreadsheets and frames store as midnight."""
+        return ~self.zoned if self.zoned.all() else ~self.zoned & (self.wall % DAY == 0)
+
+    def take(self, rows: np.ndarray | slice) -> "Times":
+        return Times(
+            None if self.instants is None else self.instants[rows], lambda: self.wall[rows]
+        )
+
+    def in_zone(self, zone: str | None) -> np.ndarray:
+        """Instants, with the times that name no zone read in `zone`."""
+        if self.instants is None:
+            return to_instants(self.wall, zone)
+        if self.zoned.all():
+            return self.instants
+        return np.where(self.zoned, self.instants, to_instants(self.wall, zone))
+
+
+def timed_rows(sheet: Sheet, column: int, date_format: str | None) -> tuple[Sheet, Times]:
+    """The times in `column`, joined to a column of clock times if there is one, and their rows.
+
+    Empty rows go, and so does a total or a credit under the table. Other rows need a time.
+    """
+    times = _with_clock(sheet, column, date_format)
+    missing = times.missing
+    if not missing.any():
+        return sheet, times
+    rows = np.flatnonzero(missing)
+    rest = sheet.take(rows)
+    filled = sum(
+        matches(pa.chunked_array([_strings(each)]), r"\S").astype(int) for each in rest.columns
+    )
+    below = rows > np.flatnonzero(~missing).max(initial=-1 if len(rows) < 2 else len(missing))
+    label = rest.text(column)
+    first = pa.chunked_array([_strings(rest.columns[0])])
+    total = matches(label, r"^\D+$") | matches(first, r"(?i)^\s*(total|sum)")
+    remark = (filled == 1) & matches(first, r"^\s*[^\d\s]")
+    wrong = (filled > 0) & ~(below & (total | remark) & ~missing.all())
+    if wrong.any():
+        raise sheet.bad_cell(int(rows[wrong.argmax()]), column, _FIX)
+    kept = np.flatnonzero(~missing)
+    return sheet.take(kept), times.take(kept)
+
+
+def optional(sheet: Sheet, column: int, date_format: str | None) -> Times:
+    """The times in a column whose cells may be empty."""
+    times = parse(sheet, column, date_format)
+    if times.missing.any():
+        wrong = times.missing & ~matches(sheet.text(column), r"(?i)^(|nat|nan|none|null|n/a)$")
+        if wrong.any():
+            raise sheet.bad_cell(int(wrong.argmax()), column, _FIX)
+    return times
+
+
+def first_column(sheet: Sheet) -> int:
+    """The time column: by its name, else by its type, else the first."""
+    if "time" in sheet.roles:
+        return sheet.roles["time"]
+    return next((at for at, each in enumerate(sheet.columns) if pa.types.is_temporal(each.type)), 0)
+
+
+def parse(sheet: Sheet, column: int, date_format: str | None) -> Times:
+    """NAT where a cell is empty or no time."""
+    values = sheet.columns[column]
+    if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
+        zone = getattr(values.type, "tz", None)
+        try:
+            stamps = _stamps(values.cast(pa.timestamp("ns", zone)))
+        except pa.ArrowInvalid:
+            raise FincliError(f"{sheet.source} has times outside the years 1679 to 2260.") from None
+        return Times(stamps if zone else None, lambda: to_wall(stamps, zone))
+    if (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)) and not date_format:
+        return _from_numbers(values.fill_null(0).to_numpy())
+    text = sheet.text(column)
+    if date_format and (times := _from_format(text, date_format)):
+        return times
+    return _from_iso(text) or _from_text(sheet, column, text, date_format)
+
+
+def _strings(values: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_nested(values.type):
+        return pa.array([str(each or "") for each in values.to_pylist()], pa.string())
+    return values.cast(pa.string()).combine_chunks()
+
+
+def _stamps(values: pa.ChunkedArray) -> np.ndarray:
+    return values.cast(pa.int64()).fill_null(NAT).to_numpy()
+
+
+def _with_clock(sheet: Sheet, column: int, date_format: str | None) -> Times:
+    clock = sheet.roles.get("clock", column)
+    if clock == column:
+        return parse(sheet, column, date_format)
+    text = sheet.text(clock)
+    text = pc.replace_substring_regex(text, r"^(\d\d?)(\d\d)(\d\d)$", r"\1:\2:\3")
+    if not matches(text[:100], r"^\d\d?:\d\d").any():  # a column called "time" with whole times
+        whole = parse(sheet, clock, date_format)
+        return parse(sheet, column, date_format) if whole.missing.all() else whole
+    dates = parse(sheet, column, date_format)
+    if not (dates.dated | dates.missing).all():
+        return dates
+    times = _join(dates.wall, text)
+    wrong = times.missing & ~dates.missing | ~matches(text, r"^$|^\d\d?:\d\d") & ~dates.missing
+    if wrong.any():
+        raise sheet.bad_cell(int(wrong.argmax()), clock, "Write a time of day such as 16:15.")
+    return times
+
+
+def _from_numbers(values: np.ndarray) -> Times:
+    """20231018, a spreadsheet's day number, or seconds to nanoseconds since 1970."""
+    usual = np.nanmedian(values[values > 0][:1_000]) if (values > 0).any() else 0
+    for digits, pattern in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        if 18 <= usual / 10 ** (digits - 2) < 22:
+            text = np.nan_to_num(values).astype(np.int64).astype(str)
+            wall = _to_datetime(text, pattern)
+            return Times(None, lambda: wall)  # noqa: B023
+    if usual < 100_000:
+        valid = (values > 10_000) & (values < 100_000)  # smaller ones are row numbers or years
+        seconds = np.round(np.where(valid, values - _SERIAL_EPOCH, 0) * 86_400).astype(np.int64)
+        return Times(None, lambda: np.where(valid, seconds * 10**9, NAT))
+    valid = (values > 10**8) & (values < 9 * 10**18)
+    values = np.where(valid, values, 0)
+    scale = np.array([10**9, 10**6, 10**3, 1])[np.searchsorted([9e9, 9e12, 9e15], values)]
+    whole = values.astype(np.int64)
+    fraction = np.round((values - whole) * scale, -3).astype(np.int64)
+    instants = np.where(valid, whole * scale + fraction, NAT)
+    return Times(instants, lambda: instants)
+
+
+def _from_iso(text: pa.ChunkedArray) -> Times | None:
+    text = pc.if_else(pc.equal(text, ""), None, text)
+    for zone in (None, "UTC"):
+        try:
+            text[:100].cast(pa.timestamp("ns", zone))  # failing on every row is slow
+            stamps = _stamps(text.cast(pa.timestamp("ns", zone)))
+        except pa.ArrowInvalid:
+            continue
+        if zone is None:
+            return Times(None, lambda: stamps)  # noqa: B023
+        offset = r"(Z|[-+]\d\d:?(\d\d)?)$"
+        return Times(
+            stamps,
+            lambda: _stamps(pc.replace_substring_regex(text, offset, "").cast(pa.timestamp("ns"))),  # noqa: B023
+        )
+    return None
+
+
+def _to_datetime(text: object, pattern: str, utc: bool = False) -> np.ndarray:
+    try:
+        index = pd.DatetimeIndex(pd.to_datetime(text, format=pattern, errors="coerce", utc=utc))
+    except (ValueError, re.error) as error:
+        raise FincliError(f"--date-format {pattern!r} cannot be used: {error}") from None
+    if "%y" in pattern:  # history has no dates from the future
+        ahead = index.year > pd.Timestamp.now().year + 1
+        index = index.where(~ahead, index - pd.DateOffset(years=100))
+    return nanoseconds(index.where((index.year > 1678) & (index.year < 2261)))
+
+
+def _from_format(text: pa.ChunkedArray, pattern: str) -> Times | None:
+    """None if the format fits none of the first rows: it was meant for another file."""
+    zoned = "%z" in pattern.lower()
+    if (_to_datetime(text[:100].to_pandas(), pattern, zoned) == NAT).all():
+        return None
+    stamps = _to_datetime(text.to_pandas(), pattern, zoned)
+    return Times(stamps if zoned else None, lambda: stamps)
+
+
+def _from_text(sheet: Sheet, column: int, text: pa.ChunkedArray, pattern: str | None) -> Times:
+    text = pc.utf8_normalize(text, "NFKC")
+    numeric = matches(text, r"^\d+([.,]\d+)?([eE]\+?\d+)?$")
+    if 2 * numeric.sum() > matches(text, r"\d").sum():
+        digits = pc.replace_substring(pc.if_else(pa.array(numeric), text, "0"), ",", ".")
+        whole = not matches(digits, r"\D|\d{20}").any()
+        return _from_numbers(digits.cast(pa.uint64() if whole else pa.float64()).to_numpy())
+    codes, dates = distinct(pc.utf8_trim(pc.replace_substring_regex(text, _CLOCK, " "), " ,"))
+    days = _to_datetime(dates, pattern) if pattern else np.full(len(dates), NAT)
+    if (days == NAT).all():
+        days = _days(
+            dates, lambda at, fix: sheet.bad_cell(int((codes == at).argmax()), column, fix)
+        )
+    return _join(days[codes], text)
+
+
+def _days(dates: list[str], refusal: Callable[[int, str], FincliError]) -> np.ndarray:
+    words = pd.Series(dates, dtype=str).str.replace(_WEEKDAY, "", regex=True)
+    words = words.str.replace(r"(\d)(st|nd|rd|th)\b", r"\1", regex=True)
+    words = words.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
+    words = words.str.replace(r"[^A-Za-z0-9]+", " ", regex=True).str.strip()
+
+    def first_fit(*patterns: str) -> np.ndarray:
+        days = np.full(len(words), NAT)
+        for pattern in patterns:
+            days[days == NAT] = _to_datetime(words[days == NAT], pattern)
+        return days
+
+    days = first_fit(*_FORMATS)
+    day_first, month_first = first_fit("%d %m %Y", "%d %m %y"), first_fit("%m %d %Y", "%m %d %y")
+    lead = int((day_first != NAT).sum() - (month_first != NAT).sum())
+    differ = day_first != month_first
+    if lead == 0 and differ.any() and "." not in dates[int(differ.argmax())]:  # 1.2. is 1 February
+        raise refusal(
+            int(differ.argmax()),
+            "No date in the file shows whether the day or the month comes first. Say which with "
+            "--date-format %d/%m/%Y or --date-format %m/%d/%Y.",
+        )
+    return np.where(days != NAT, days, day_first if lead >= 0 else month_first)
+
+
+def _join(days: np.ndarray, text: pa.ChunkedArray) -> Times:
+    """Add the time of day and the zone in `text`, where it has them, to `days`."""
+    parts = pc.extract_regex(text, _CLOCK)
+
+    def part(name: str) -> pa.ChunkedArray:
+        return pc.struct_field(parts, name).fill_null("")
+
+    def number(digits: pa.ChunkedArray) -> np.ndarray:
+        return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
+
+    hour, minute, second = (number(part(name)) for name in ("hour", "minute", "second"))
+    fraction = number(pc.utf8_slice_codeunits(pc.utf8_rpad(part("part"), 9, "0"), 0, 9))
+    valid = (days != NAT) & (hour <= 24) & (minute < 60) & (second <= 60)
+    hour = np.where(mask(pc.equal(part("half"), "")), hour, hour % 12)
+    hour = hour + 12 * matches(part("half"), "^[pP]")
+    wall = np.where(valid, days + ((hour * 60 + minute) * 60 + second) * 10**9 + fraction, NAT)
+    codes, zones = distinct(pc.utf8_upper(part("zone")))
+    instants = np.full(len(wall), NAT)
+    for code, zone in enumerate(zones):
+        rows = (codes == code) & valid
+        if zone == "ET":
+            instants[rows] = to_instants(wall[rows], "America/New_York")
+        elif (offset := _offset(zone)) is not None:
+            instants[rows] = wall[rows] - offset
+    return Times(instants if (instants != NAT).any() else None, lambda: wall)
+
+
+def _offset(zone: str) -> int | None:
+    """None for no zone, and for letters such as CST that several zones share."""
+    if found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone):
+        sign, hours, minutes = found.groups("0")
+        return int(f"{sign}1") * (int(hours) * 60 + int(minutes)) * 60 * 10**9
+    return _OFFSETS[zone] * HOUR if zone in _OFFSETS else None
