@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, get_type_hints
 
 import numpy as np
 import pandas as pd
 
 from fincli.data.forecast import Forecast
-from fincli.errors import FincliError
+from fincli.errors import FincliError, unknown
 from fincli.models.windows import WARM_UP, Windows
 from fincli.params import parse
 
@@ -27,10 +28,33 @@ MAX_PATH_VALUES = 50_000_000
 class Settings:
     """A model's parameters. Subclasses add fields, and live in a module that imports no torch."""
 
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
+    """The values that each choice of a `preset` field stands for."""
+
+    ranges: ClassVar[Mapping[str, tuple[int, int]]] = {}
+    """The inclusive bounds of each whole-number field. One typed `int | None` may be None."""
+
     @classmethod
     def of(cls, params: Mapping[str, Any]) -> Self:
-        """From `--param` text or values."""
-        return cls(**parse(cls, params))
+        """From `--param` text or values, which override those of the preset."""
+        given = parse(cls, params)
+        preset = given.get("preset", "default")
+        if preset not in cls.presets:
+            raise unknown("preset", preset, cls.presets)
+        return cls(**{**cls.presets[preset], **given})
+
+    def __post_init__(self) -> None:
+        kinds = get_type_hints(type(self))
+        for name, (low, high) in self.ranges.items():
+            value = getattr(self, name)
+            if value is None and kinds[name] is not int:
+                continue
+            if not isinstance(value, Integral) or not low <= int(value) <= high:
+                raise FincliError(
+                    f"Parameter {name} is {value!r}; it must be a whole number "
+                    f"from {low} to {high:,}."
+                )
+            object.__setattr__(self, name, int(value))
 
     def sources(self) -> list[Any]:
         """JSON that changes whenever a file that these settings point to does."""
@@ -60,6 +84,8 @@ class Predictor(ABC):
     """A fitted model. It is only ever built from a `State`, so a reused one equals a fresh one."""
 
     name: ClassVar[str]
+    joint: ClassVar[bool] = False
+    """Whether `simulate` draws the assets together, with their dependence."""
 
     def __init__(self, settings: Any, state: State, device: str) -> None:
         self.settings, self.state = settings, state
@@ -130,7 +156,8 @@ class Predictor(ABC):
     ) -> np.ndarray:
         """Simple returns from the close of `row` to each of the asset's next `horizon` closes.
 
-        [count, horizon, N], NaN for an asset with no forecast. Assets are drawn independently.
+        [count, horizon, N], NaN for an asset with no forecast. Unless the model is `joint`, the
+        assets are drawn independently.
         """
         if not 0 <= row < len(market):
             raise FincliError(f"Row {row} is outside the market; use 0 to {len(market) - 1}.")
@@ -159,6 +186,6 @@ class Predictor(ABC):
             more = f" and {len(left) - MAX_LINES} more" if len(left) > MAX_LINES else ""
             notes.append(
                 f"{self.name} has no forecast for {', '.join(left[:MAX_LINES])}{more}: "
-                "too few bars, or none in the period."
+                "too few bars that it can use, or none in the period."
             )
         return notes

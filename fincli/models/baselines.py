@@ -23,25 +23,34 @@ class _PerAsset(Predictor):
 
     @staticmethod
     @abstractmethod
-    def estimate(returns: np.ndarray) -> np.ndarray:
-        """From an asset's simple returns."""
+    def estimate(returns: np.ndarray) -> np.ndarray | None:
+        """From an asset's simple returns. None if the fit fails."""
 
     @classmethod
     def learn(cls, past: Market, split: Split, settings: Settings, seed: int, device: str) -> State:
         windows = Windows(past, WARM_UP)
         samples = windows.examples(split.train).samples
-        arrays = {
-            f"asset:{asset}": cls.estimate(np.expm1(windows.returns[own + 1]))
+        fits = {
+            asset: cls.estimate(np.expm1(windows.returns[own + 1]))
             for asset, own in windows.by_asset(samples)
             if len(own) >= MIN_TRAIN
         }
-        if not arrays:
+        if not fits:
             raise FincliError(
                 f"The history is too short to fit {cls.name}: no asset has {MIN_TRAIN} training "
                 f"returns after its first {WARM_UP} bars. Supply more bars whose prices move, or "
                 "start trading later."
             )
-        return State(arrays, {"notes": [f"{cls.name} was fitted to the training period alone."]})
+        arrays = {f"asset:{asset}": fit for asset, fit in fits.items() if fit is not None}
+        notes = [f"{cls.name} was fitted to the training period alone."]
+        if failed := ", ".join(asset for asset, fit in fits.items() if fit is None):
+            if not arrays:
+                raise FincliError(
+                    f"{cls.name} did not converge on {failed}. Look for stale or wrong prices "
+                    "with `fincli data check`, or use another model."
+                )
+            notes.append(f"{cls.name} did not converge on {failed}.")
+        return State(arrays, {"notes": notes})
 
     def samples(self, windows: Windows, rows: slice) -> np.ndarray:
         samples = windows.decisions(rows)
@@ -89,15 +98,20 @@ class Garch(_PerAsset):
     name = "garch"
 
     @staticmethod
-    def estimate(returns: np.ndarray) -> np.ndarray:
+    def estimate(returns: np.ndarray) -> np.ndarray | None:
         """mean, omega, alpha, gamma, beta, degrees of freedom, and a variance to start from."""
         from arch import arch_model
 
         # The optimiser needs returns of deviation near 1.
         unit = returns.std() or 1.0
         model = arch_model(returns / unit, p=1, o=1, q=1, dist="t", rescale=False)
-        fitted = model.fit(disp="off").params.to_numpy()
-        return np.append(fitted * [unit, unit**2, 1, 1, 1, 1], unit**2)
+        fitted = model.fit(disp="off", show_warning=False)
+        # Its own flag is no guide: it also rises on a flat likelihood, where the fit is good. A
+        # real failure ends far below the constant Gaussian, which the model contains.
+        gaussian = -(np.log(2 * np.pi) + 1) / 2
+        if not fitted.loglikelihood / len(returns) > gaussian - 0.05:
+            return None
+        return np.append(fitted.params.to_numpy() * [unit, unit**2, 1, 1, 1, 1], unit**2)
 
     def predict(self, windows: Windows, samples: np.ndarray) -> Prediction:
         from scipy.special import stdtrit

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 DIRECTION = ("return", "gap", "body", "trend_2", "trend_6", "trend_20", "trend_60")
 """Features that change sign with the price's moves, each of deviation near 1."""
@@ -18,6 +17,9 @@ SIZE = (
 
 NAMES = DIRECTION + SIZE
 CLIP = 5.0
+STILL = 1e-8
+"""Prices whose returns deviate by less than this have no scale, and get no forecast."""
+
 _WEEK = 7 * 86_400 * 10**9
 
 
@@ -45,10 +47,11 @@ def price_features(
     returns = np.diff(np.log(close), prepend=np.nan)
     squares = returns**2
     variance = 0.6 * _smooth(squares, 12) + 0.4 * _smooth(squares, 100)
-    variance[variance == 0] = np.nan
+    variance[variance < STILL**2] = np.nan
     scale = np.sqrt(variance)
     before = np.concatenate(([np.nan], scale[:-1]))
     move = np.clip(returns / before, -CLIP, CLIP)
+    excess, signed = np.nan_to_num(np.abs(move) - 0.75), np.nan_to_num(move)
 
     span = np.log(np.where(high > low, high / low, np.nan))
     body = np.where(np.isnan(span), np.nan, np.log(close / open_))
@@ -58,7 +61,7 @@ def price_features(
     ranged = span**2 / 2 - (2 * np.log(2) - 1) * body**2 + np.minimum(gap**2, 4 * before**2)
     activity = np.log(np.where(volume > 0, volume, np.nan))
     surprise = 2 * (activity - _smooth(activity, 20))
-    shock = np.nan_to_num(np.abs(gap / before))
+    shock = np.nan_to_num(np.clip(np.abs(gap / before) - 1.5, 0, 2))
 
     def level(values: np.ndarray, half_life: int) -> np.ndarray:
         return np.log(_smooth(values, half_life) / variance + 0.02)
@@ -67,32 +70,38 @@ def price_features(
         "return": move,
         "gap": gap / before,
         "body": body / before,
-        **{f"trend_{life}": _trend(move, life) for life in (2, 6, 20, 60)},
-        "move": np.abs(move) - 0.75,
+        **{f"trend_{life}": _trend(signed, life) for life in (2, 6, 20, 60)},
+        "move": excess,
         "fall": level(2 * np.minimum(returns, 0) ** 2, 4),
         "range": np.log(span / (1.3 * before)),
         "volume": surprise,
         "volume_5": _smooth(surprise, 5),
         **{f"close_{life}": level(squares, life) for life in (2, 6, 60, 250)},
         **{f"range_{life}": level(ranged, life) for life in (1, 4, 15, 60)},
-        "week_ago": 2 * _after(np.nan_to_num(np.abs(move) - 0.75), stamps, range(1, 27)),
-        "quarter_ago": _after(np.clip(shock - 1.5, 0, 2), stamps, range(13, 14)),
-        "year_ago": _after(np.clip(shock - 1.5, 0, 2), stamps, range(52, 53)),
+        "week_ago": 2 * _after(excess, stamps, range(1, 27)),
+        "quarter_ago": _after(shock, stamps, range(13, 14)),
+        "year_ago": _after(shock, stamps, range(52, 53)),
     }
     values = np.stack([columns[name] for name in NAMES], axis=1, dtype=np.float32)
     return Features(np.nan_to_num(returns), scale, np.nan_to_num(values.clip(-CLIP, CLIP)))
 
 
+def _decayed_sum(values: np.ndarray, half_life: int) -> np.ndarray:
+    from scipy.signal import lfilter
+
+    return lfilter([1.0], [1.0, -(0.5 ** (1 / half_life))], values)
+
+
 def _smooth(values: np.ndarray, half_life: int) -> np.ndarray:
     """The exponentially weighted mean of the values so far, skipping NaN."""
-    return pd.Series(values).ewm(halflife=half_life).mean().to_numpy()
+    known = ~np.isnan(values)
+    total, weight = _decayed_sum(np.stack([np.where(known, values, 0), known]), half_life)
+    return total / np.where(weight > 0, weight, np.nan)
 
 
 def _trend(moves: np.ndarray, half_life: int) -> np.ndarray:
     """An exponentially weighted sum that starts at 0, scaled to the deviation of one move."""
-    keep = 0.5 ** (1 / half_life)
-    total = pd.Series(np.nan_to_num(moves)).ewm(alpha=1 - keep, adjust=False).mean().to_numpy()
-    return total * np.sqrt((1 + keep) / (1 - keep))
+    return _decayed_sum(moves, half_life) * np.sqrt(1 - 0.25 ** (1 / half_life))
 
 
 def _after(values: np.ndarray, stamps: np.ndarray, weeks: range) -> np.ndarray:

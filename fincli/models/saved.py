@@ -22,15 +22,17 @@ FORMAT = "1"
 _LIBRARIES = ("arch", "numpy", "pandas", "scipy", "torch", "torchsde", "transformers")
 
 
-def key(*parts: Any) -> str:
-    """A digest of `parts` (JSON), of the models' source and of the libraries that they run on."""
-    return hashlib.sha256(json.dumps([FORMAT, _code(), *parts]).encode()).hexdigest()[:32]
+def key(model: str, *parts: Any) -> str:
+    """A digest of `parts` (JSON), of the model's source and of the libraries that it runs on."""
+    return hashlib.sha256(json.dumps([FORMAT, _code(model), *parts]).encode()).hexdigest()[:32]
 
 
 @cache
-def _code() -> str:
+def _code(model: str) -> str:
+    """Covers the shared modules, and the package named for the model if it has one."""
+    shared = Path(__file__).parent
     digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
+    for path in sorted([*shared.glob("*.py"), *(shared / model).rglob("*.py")]):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

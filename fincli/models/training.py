@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -13,12 +13,20 @@ from rich.progress import Progress
 from torch import Tensor, nn
 
 from fincli.errors import FincliError
-from fincli.models.windows import Batch, Examples, Windows
+from fincli.models.windows import Batch, Windows
 
 Tensors = dict[str, Tensor]
 
 BLOCK = {"cpu": 4, "cuda": 256}
 """Decisions in a batch when forecasting. A lone forecast pays for a whole batch."""
+
+
+class Source(Protocol):
+    """Numbered examples, such as `windows.Examples`."""
+
+    def __len__(self) -> int: ...
+
+    def batch(self, chosen: np.ndarray, horizon: int) -> Batch: ...
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,7 @@ def learned(network: nn.Module) -> Tensors:
 
 
 def train(
-    network: nn.Module, stage: Stage, examples: Examples, validation: Examples, device: torch.device
+    network: nn.Module, stage: Stage, examples: Source, validation: Source, device: torch.device
 ) -> list[float]:
     """Run a stage and leave the network at its best epoch. Returns each epoch's score.
 
@@ -95,7 +103,7 @@ def train(
         optimizer = accelerator.prepare(torch.optim.AdamW(stage.groups))
         bar = progress.add_task(stage.title, total=stage.epochs * steps)
 
-        def batch(source: Examples, chosen: np.ndarray) -> Tensors:
+        def batch(source: Source, chosen: np.ndarray) -> Tensors:
             return tensors(source.batch(chosen, stage.horizon), device)
 
         def run_epoch() -> list[Tensor]:

@@ -42,7 +42,11 @@ class Windows:
             volume = np.zeros_like(volume)
 
         starts = np.flatnonzero(np.diff(self.column, prepend=-1))
-        parts = (market.stamps[self.row], open_, high, low, close, volume)
+        # In a mixed market the labels are UTC, in which a close moves with daylight saving.
+        own = (
+            market.own_stamps()[self.row, self.column] if market.mixed else market.stamps[self.row]
+        )
+        parts = (own, open_, high, low, close, volume)
         assets = zip(*(np.split(part, starts[1:]) for part in parts), strict=True)
         features = zip(*(price_features(*asset) for asset in assets), strict=True)
         self.returns, self.scale, self.values = map(np.concatenate, features)

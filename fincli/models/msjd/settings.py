@@ -1,30 +1,24 @@
 """MSJD's parameters."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal
 
-from fincli.errors import FincliError, unknown
+from fincli.errors import FincliError
 from fincli.models import sources
 from fincli.models.base import Settings
-from fincli.params import parse
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
-    "paper": {
-        "backbone": "huggyllama/llama-7b",
-        "layers": None,
-        "tokens": None,
-        "width": 256,
-        "ode_steps": 4,
-        "teacher_epochs": 20,
-        "teacher_paths": 1000,
-        "epochs": 72,
-        "patience": 72,
-        "epoch_size": 1_000_000,
-        "learning_rate": 1e-4,
-    },
+_PAPER = {
+    "backbone": "huggyllama/llama-7b",
+    "layers": None,
+    "tokens": None,
+    "width": 256,
+    "ode_steps": 4,
+    "teacher_epochs": 20,
+    "teacher_paths": 1000,
+    "epochs": 72,
+    "patience": 72,
+    "epoch_size": 1_000_000,
+    "learning_rate": 1e-4,
 }
 
 _RANGES = {
@@ -65,25 +59,11 @@ class MsjdSettings(Settings):
     epoch_size: int = 4096
     learning_rate: float = 1e-3
 
-    @classmethod
-    def of(cls, params: Mapping[str, Any]) -> Self:
-        given = parse(cls, params)
-        preset = given.get("preset", "default")
-        if preset not in PRESETS:
-            raise unknown("preset", preset, PRESETS)
-        return cls(**PRESETS[preset] | given)
+    presets: ClassVar = {"default": {}, "paper": _PAPER}
+    ranges: ClassVar = _RANGES
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            if value is None and name in ("layers", "tokens"):
-                continue
-            if not isinstance(value, Integral) or not low <= int(value) <= high:
-                raise FincliError(
-                    f"Parameter {name} is {value!r}; it must be a whole number "
-                    f"from {low} to {high:,}."
-                )
-            object.__setattr__(self, name, int(value))
+        super().__post_init__()
         if self.token_count > self.window:
             raise FincliError(
                 f"Parameter tokens is {self.tokens}; it must be at most window, {self.window}."

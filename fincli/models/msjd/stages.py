@@ -14,6 +14,7 @@ from fincli.models.msjd.emjd import coefficients, zeroed
 from fincli.models.msjd.merton import Coefficients
 from fincli.models.msjd.network import Network
 from fincli.models.msjd.settings import MsjdSettings
+from fincli.models.regression import sparse_regression
 from fincli.models.training import Stage, Tensors, train
 from fincli.models.windows import Examples
 
@@ -22,9 +23,6 @@ LATER_WEIGHT = 0.5
 
 OUTLIER = 20.0
 """Labels are capped at this many recent deviations, so that one bad print cannot steer a fit."""
-
-EVIDENCE = 2.0
-"""A feature enters the linear drift only if its squared t-statistic is over this."""
 
 MAX_ESTIMATION_EXAMPLES = 100_000
 
@@ -91,23 +89,6 @@ def surprise(predicted: Coefficients, batch: Tensors) -> Tensor:
     capped = future.nan_to_num().clamp(-OUTLIER * scale, OUTLIER * scale)
     losses = -(predicted.log_density(capped) + scale.log()) * ~future.isnan()
     return losses[:, 0] + LATER_WEIGHT * losses[:, 1:].sum(1) / max(losses.shape[1] - 1, 1)
-
-
-def sparse_regression(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Least-squares weights [F] for inputs [n, F], each shrunk by its own evidence.
-
-    Automatic relevance determination: every weight has a Gaussian prior whose width maximises the
-    marginal likelihood, so one that the data does not support goes to 0.
-    """
-    noise = target.var() or 1.0
-    gram, moment = inputs.T @ inputs / noise, inputs.T @ target / noise
-    prior = np.full(inputs.shape[1], 0.01)
-    for _ in range(200):
-        covariance = np.linalg.inv(gram + np.diag(1 / prior))
-        weights = covariance @ moment
-        determined = 1 - covariance.diagonal() / prior
-        prior = np.maximum(weights**2 / np.maximum(EVIDENCE * determined, 1e-9), 1e-12)
-    return weights
 
 
 def _estimate(network: Network, examples: Examples, device: torch.device) -> tuple[float, float]:

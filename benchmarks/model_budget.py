@@ -1,0 +1,80 @@
+"""What a model costs with its default settings: a first run, a repeat and one forecast.
+
+    python benchmarks/model_budget.py FOLDER [--asset TSLA] [--model msjd]
+
+Each run is a whole `fincli backtest` process, tearsheet included, in a temporary store. The
+backbone is downloaded before the clock starts. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import fincli
+from fincli.data.splits import split
+from fincli.models import registry
+
+
+def backtest(args: argparse.Namespace, store: str) -> tuple[float, dict]:
+    """The seconds that the command took, and its figures."""
+    command = [Path(sys.executable).with_name("fincli"), "backtest", "--json"]
+    command += ["--model", args.model, "--asset", args.asset, "--data", args.folder]
+    environment = os.environ | {"FINCLI_HOME": store}
+    start = time.perf_counter()
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
+    seconds, output = time.perf_counter() - start, json.loads(done.stdout)
+    return seconds, {name: output[name] for name in ("final_equity", "metrics")}
+
+
+def one_forecast(args: argparse.Namespace) -> float:
+    """The median milliseconds from a loaded market to the last bar's distribution."""
+    market = fincli.load(args.asset, data=args.folder)
+    predictor = registry.fit(args.model, market, split(market))
+    times = []
+    for _ in range(50):
+        start = time.perf_counter()
+        predictor.forecast(market, slice(-1, None))
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--asset", default="TSLA")
+    parser.add_argument("--model", default="msjd", choices=list(registry.MODELS))
+    args = parser.parse_args()
+    registry.settings(args.model).sources()
+
+    with tempfile.TemporaryDirectory() as store, tempfile.TemporaryDirectory() as other:
+        first, figures = backtest(args, store)
+        unit = 1 if sys.platform == "darwin" else 1024
+        memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e9
+        repeat, repeated = backtest(args, store)
+        _, retrained = backtest(args, other)
+        os.environ["FINCLI_HOME"] = store
+        latency = one_forecast(args)
+
+    same = figures == repeated == retrained
+    rows = [
+        ("first run", f"{first:.0f} s", "180 s", first < 180),
+        ("its peak memory", f"{memory:.2f} GB", "3 GB", memory < 3),
+        ("repeat", f"{repeat:.1f} s", "10 s", repeat < 10),
+        ("one forecast", f"{latency:.1f} ms", "25 ms", latency < 25),
+        ("figures, repeated and retrained", "the same" if same else "differ", "the same", same),
+    ]
+    print("| measure | figure | target | |\n|---|---|---|---|")
+    for measure, figure, target, met in rows:
+        print(f"| {measure} | {figure} | {target} | {'met' if met else 'MISSED'} |")
+    return int(not all(met for *_, met in rows))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
