@@ -117,8 +117,8 @@ def _later(values: np.ndarray, cut: int, way: int, rng: np.random.Generator) -> 
         return values[rows, np.arange(len(rows))] * np.where(present, 1 + 1e-5 * noise, np.nan)
     # Each asset moves at its own pace, so that a rise reverses the ranking of a fall.
     pace = rng.uniform(0.4, 1.0, future.shape[1])
-    pace *= {FALL: -1, RISE: 1}.get(way) or rng.uniform(-0.2, 0.2, len(pace))
-    return future * (1.0 + present.cumsum(axis=0)) ** pace * (1 + 0.02 * noise)
+    pace *= {FALL: -1, RISE: 1}.get(way) or rng.uniform(-0.1, 0.1, len(pace))
+    return future * (1.0 + 9 * present.cumsum(axis=0)) ** pace * (1 + 0.02 * noise)
 
 
 def _spliced(values: np.ndarray, cut: int, future: np.ndarray) -> np.ndarray:

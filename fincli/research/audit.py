@@ -80,11 +80,7 @@ def audit(
 
 
 def quick_audit(
-    strategy: Strategy,
-    market: Market,
-    broker: Broker,
-    rows: slice | None = None,
-    forecast: Forecast | None = None,
+    strategy: Strategy, market: Market, broker: Broker, rows: slice | None = None
 ) -> tuple[str, ...]:
     """Refuse a user's whole-history strategy that looks ahead. Returns notes for the run's output.
 
@@ -99,12 +95,11 @@ def quick_audit(
     start = (rows.start if rows else 0) or 0
     if kind in done and done[kind][0] <= start:
         return done[kind][1]
-    verdict = audit(
-        strategy, market, broker, rows, forecast, cuts=_QUICK_CUTS, seconds=_QUICK_SECONDS
-    )
+    verdict = audit(strategy, market, broker, rows, cuts=_QUICK_CUTS, seconds=_QUICK_SECONDS)
     if verdict.leak:
         raise FincliError(str(verdict))
-    notes = verdict.unchecked if verdict.deterministic else (str(verdict),)
+    unchecked = tuple(note for note in verdict.unchecked if note != FIXED_FORECAST)
+    notes = unchecked if verdict.deterministic else (str(verdict),)
     if _IDLE not in verdict.remarks:
         done[kind] = start, notes
     return notes

@@ -164,12 +164,13 @@ class Probe:
         stop = min(self._rows.stop, len(market) - 1)
         decided, present = self.outputs[: self._rows.stop], history.has_bar(market)
         turns = np.flatnonzero(differs(decided[1:], decided[:-1]).any(axis=1)) + 1
-        rng, anywhere = np.random.default_rng(0), np.arange(start, stop)
+        rng = np.random.default_rng(0)
         pools = [
             turns,
             *self._around_items(),
-            anywhere,
+            np.array([start]),
             turns - 1,
+            np.arange(start, stop),
             start + 2 ** np.arange(1, 10),  # A backfilled warm-up.
             np.flatnonzero((present[1:] != present[:-1]).any(axis=1)),
             market.actions["bar"].to_numpy() - 1,
@@ -193,9 +194,9 @@ class Probe:
 
 
 def _shuffled(pool: np.ndarray, rng: np.random.Generator) -> Sequence[int]:
-    """The pool's first row, then a sample of the others."""
+    """A sample of the pool. Its first row, which dates a leak but is seldom typical, is second."""
     others = rng.choice(pool[1:], min(len(pool[1:]), 200), replace=False)
-    return [*pool[:1].tolist(), *others.tolist()]
+    return np.concatenate([others[:1], pool[:1], others[1:]]).tolist()
 
 
 def differs(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -69,9 +69,9 @@ class Verdict:
         if leak := self.leak:
             return (
                 f"{self.subject} looks ahead: its {leak.what} at {_iso(leak.time)} changed when "
-                f"the {leak.modality} after {_iso(leak.cut)} were altered. "
+                f"the audit altered the {leak.modality} after {_iso(leak.cut)}. "
                 f"Look for {_CAUSES.get(leak.modality, _EARLY)}."
-            ).replace("the volume after", "the volumes after")
+            )
         if not self.deterministic:
             return (
                 f"{self.subject} is not deterministic: two runs on the same data differ, so it "

@@ -1,7 +1,7 @@
 """From forecasts to positions."""
 
 from dataclasses import field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -39,6 +39,12 @@ class Sizing(Ranking):
         self._require_choice("sizing", get_args(Method))
         self._require_choice("skill", get_args(Record))
         self._require_number("kelly", 0, 1)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The fields that this method of sizing reads."""
+        reads = {"kelly": ("kelly", "skill"), "long-short": ("quantile", "gross", "rebalance")}
+        return {name: getattr(self, name) for name in ("sizing", *reads.get(self.sizing, ()))}
 
     def weights(self, market: Market) -> np.ndarray:
         mean, std = self.forecast.on(market)

@@ -203,6 +203,7 @@ def test_foresight_pays_in_every_asset_of_an_untidy_market(build, sizing):
 def test_sign_sizing_takes_the_caps():
     result = face_value(of_closes(A=[100] * 4), [[1e-9], [-1e-9], [NAN], [0.1]], sizing="sign")
     assert result.weights["A"].tolist() == pytest.approx([5, -1, 0, 5])
+    assert result.params == {"sizing": "sign"}
     pair = face_value(of_closes(A=[100] * 2, B=[9] * 2), [0.01, -0.01], sizing="sign")
     assert pair.weights.iloc[0].tolist() == pytest.approx([2.5, -0.5])
 
