@@ -17,7 +17,7 @@ from fincli.models.windows import Batch, Windows
 
 Tensors = dict[str, Tensor]
 
-BLOCK = {"cpu": 4, "cuda": 256}
+BLOCK = {"cpu": 2, "cuda": 256}
 """Decisions in a batch when forecasting. A lone forecast pays for a whole batch."""
 
 
@@ -84,6 +84,7 @@ def learned(network: nn.Module) -> Tensors:
     return {name: value for name, value in network.state_dict().items() if name not in frozen}
 
 
+@torch.enable_grad()
 def train(
     network: nn.Module, stage: Stage, examples: Source, validation: Source, device: torch.device
 ) -> list[float]:

@@ -80,7 +80,7 @@ class Msjd(Predictor):
             for start in range(0, len(samples), _QUANTILE_ROWS)
         ]
         pairs = [f"{name} x {process}" for name in self.network.embeddings for process in PROCESSES]
-        diagnostics = {
+        diagnostics: dict[str, np.ndarray | dict[str, np.ndarray]] = {
             "Drift a bar": values["drift"],
             "Diffusion volatility a bar": values["volatility"],
             "Jump intensity (jumps a bar)": values["intensity"],
