@@ -29,8 +29,7 @@ def read(
     )
     table = table[(table["value"] != 0) | (table["kind"] == "delisting")]
     actions.checked(table)
-    # A vendor's actions cover many tickers, so only their total absence is worth a word.
-    return table, [] if len(table) else [*notes, "The actions hold none for the loaded assets."]
+    return table, notes if len(table) else [*notes, "The actions hold none for the loaded assets."]
 
 
 def _table(sheet: Sheet, reading: Reading) -> tuple[Sheet, pd.DataFrame]:

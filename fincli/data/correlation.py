@@ -4,8 +4,8 @@ import numpy as np
 
 from fincli.data.market import Market
 
-LOOKBACK = 252
-"""Rows behind a correlation matrix."""
+LOOKBACK, REFRESH = 252, 21
+"""Rows behind a correlation matrix, and rows that it serves in a backtest."""
 
 
 def recent_correlation(market: Market, returns: np.ndarray, row: int) -> np.ndarray:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.json
 
-from fincli.data import layout, limits
+from fincli.data import layout, limits, lobster
 from fincli.data.columns import TEXT_ROLES, Vocabulary, plain
 from fincli.data.sheet import Reading, Sheet
 from fincli.errors import FincliError
@@ -78,6 +78,9 @@ def _compression(path: Path) -> str | None:
 def _from_file(path: Path, vocabulary: Vocabulary) -> Sheet:
     suffix = _unzipped(path).suffix.lower()
     try:
+        if lobster.NAME.fullmatch(path.name):
+            limits.check_text(path, None, _head(path).partition("\n")[0].count(",") + 1)
+            return _from_frame(lobster.table(path), str(path), vocabulary)
         if suffix in _PARQUET:
             return _parquet(path, vocabulary)
         if suffix in _WORKBOOKS:
@@ -133,6 +136,7 @@ def _parquet(path: Path, vocabulary: Vocabulary) -> Sheet:
 
 
 def _workbook(path: Path, vocabulary: Vocabulary) -> Sheet:
+    """The tab with the most rows."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     def text(cell: Any) -> str:
@@ -141,7 +145,8 @@ def _workbook(path: Path, vocabulary: Vocabulary) -> Sheet:
     limits.check_workbook(path)
     try:
         with CalamineWorkbook.from_path(path) as book:
-            cells = book.get_sheet_by_index(0).to_python(skip_empty_area=False)
+            tabs = (book.get_sheet_by_name(name) for name in book.sheet_names)
+            cells = max(tabs, key=lambda tab: tab.height).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(error) from None
     rows = [[text(cell) for cell in row] for row in cells]
@@ -170,12 +175,19 @@ def _json(path: Path, vocabulary: Vocabulary) -> Sheet:
             whole = stream.read(limits.WHOLE_FILE_BYTES + 1)
         limits.check(len(whole), limits.WHOLE_FILE_BYTES, path, "bytes (JSON Lines may be larger)")
         return _from_frame(pd.DataFrame(json.loads(whole)), str(path), vocabulary)
-    records = [json.loads(line) for line in head.split("\n")[:_SAMPLE_ROWS] if line.strip()]
-    if not records or not all(isinstance(record, dict) for record in records):
-        raise FincliError(f"{path} must hold one JSON object a line.")
+    records = []
+    for number, line in enumerate(re.split("\r\n?|\n", head)[:_SAMPLE_ROWS], 1):
+        try:
+            records += [json.loads(line).items()] if line.strip() else []
+        except (json.JSONDecodeError, AttributeError):
+            raise FincliError(
+                f"{path}, line {number} is {line[:60]!r}. Each line must be one JSON object."
+            ) from None
+    if not records:
+        raise FincliError(f"{path} is empty. Export it again.")
     limits.check_text(path, _compression(path), len(records[0]))
     # Left to itself Arrow reads a time without a zone as UTC, so strings stay strings.
-    texts = {key for record in records for key, value in record.items() if isinstance(value, str)}
+    texts = {key for record in records for key, value in record if isinstance(value, str)}
     options = pyarrow.json.ParseOptions(pa.schema([(key, pa.string()) for key in sorted(texts)]))
     with pa.input_stream(path, _compression(path)) as stream:
         return _from_table(pyarrow.json.read_json(stream, parse_options=options), path, vocabulary)

@@ -77,7 +77,7 @@ def _table(sheet: Sheet, reading: Reading) -> tuple[Sheet, pd.DataFrame]:
 
 def _on_bars(table: pd.DataFrame, market: Market, zone: str | None) -> pd.DataFrame:
     """With `made`, `column` and `row`; without the forecasts that no bar of their asset can use."""
-    made, rows = first_rows(market, table, zone, "forecasts")
+    made, rows, _ = first_rows(market, table, zone, "forecasts")
     columns, usable = np.zeros(len(table), np.int64), np.zeros(len(table), bool)
     for asset, own in table.groupby("asset").indices.items():
         column = columns[own] = market.column(asset)

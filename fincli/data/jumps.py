@@ -1,18 +1,21 @@
 """Tell a split from a crash, and decide which corporate actions a price series still needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from fincli.data.actions import trading_days
-from fincli.data.calendars import HOUR
+from fincli.data.calendars import DAY, HOUR
 from fincli.data.price_files import Prices
-from fincli.data.quotes import Quotes, show
+from fincli.data.quotes import Bars, Quotes, show
 from fincli.errors import FincliError
 
 _RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 12, 15, 20, 25, 30, 35, 40, 50, 60, 75, 80, 100.0])
-_LARGE = np.log(1.45)
+_LARGE = 1.45
+_CLEAR = np.log(1.2)  # a smaller split is lost in the day's own move
+_CARRIED = 0.001
+_NIGHT = 4 * HOUR
 _SURGE = 3  # news that moves a price this far multiplies the volume; a split only rescales it
 
 
@@ -36,51 +39,52 @@ class Jump:
 def find(quotes: Quotes, actions: pd.DataFrame | None) -> list[Jump]:
     """The large overnight moves that `actions` do not explain. `quotes` has a close in each row."""
     opens, high, low, close, volume = quotes.bars
-    falls = close[:-1] / opens[1:]
-    if actions is not None:
-        for row, ratio in _splits(quotes, actions):
-            falls[row - 1] /= ratio
+    rows = np.flatnonzero(np.diff(quotes.stamps) >= _NIGHT) + 1
+    before, after = close[rows - 1], opens[rows]
+    # A day's first print can be yesterday's price carried over; the bar's close is then the guide.
+    carried = (quotes.size < DAY) | (np.abs(after / before - 1) < _CARRIED)
+    after = np.where(carried, close[rows], after)
+    falls = before / after
+    for row, ratio in [] if actions is None else _splits(quotes, actions):
+        falls[rows == row] = 1 if ratio == 1 else falls[rows == row] / ratio
     jumps = []
-    for row in np.flatnonzero((falls > np.exp(_LARGE)) | (falls < np.exp(-_LARGE))) + 1:
-        if quotes.stamps[row] - quotes.stamps[row - 1] < 4 * HOUR:
-            continue
+    for at in np.flatnonzero((falls > _LARGE) | (falls < 1 / _LARGE)):
+        row = int(rows[at])
         usual = np.median(volume[max(row - 20, 0) : row])
-        surge = volume[row] / usual if usual > 0 and quotes.size > 4 * HOUR else np.nan
-        ratio = _split_ratio(falls[row - 1], surge, has_open=high[row] > low[row])
-        jumps.append(Jump(int(row), close[row - 1], opens[row], ratio))
+        surge = volume[row] / usual if usual > 0 and quotes.size >= DAY else np.nan
+        has_open = quotes.size < DAY or (high[row] > low[row] and not carried[at])
+        jumps.append(Jump(row, before[at], after[at], _split_ratio(falls[at], surge, has_open)))
     return jumps
 
 
-def needed_actions(
+def reconcile(
     asset: str, prices: Prices, given: pd.DataFrame | None, vouched: bool
-) -> tuple[pd.DataFrame | None, list[str]]:
-    """The actions that are not in the prices already, and notes on those that are."""
+) -> tuple[Prices, pd.DataFrame | None]:
+    """The prices, with `adjusted` settled, and the actions that are not in them already."""
     quotes, own = prices.quotes, prices.own_actions
-    adjusted = vouched or prices.adjusted
-    if own is not None and not adjusted:
-        # Vendors list actions beside adjusted prices too. Only a split that shows proves not.
-        adjusted = not any(_shows(quotes, row, ratio) for row, ratio in _splits(quotes, own))
     if own is not None:
         own = own.assign(asset=asset)
         given = own if given is None else pd.concat([given, own[~own["kind"].isin(given["kind"])]])
-    if given is None or not len(given):
-        return None, []
-    ends = given["kind"] == "delisting"
-    if adjusted and not ends.all():
+    splits = [] if given is None else _splits(quotes, given)
+    shown = {split: _shows(quotes, *split) for split in splits if abs(np.log(split[1])) > _CLEAR}
+    # Vendors list actions beside adjusted prices too. A split that shows disproves any such claim.
+    adjusted = (vouched or prices.adjusted or own is not None) and not any(shown.values())
+    if given is not None and adjusted and not (ends := given["kind"] == "delisting").all():
         note = (
             f"The prices of {asset} are taken as adjusted, so its splits and dividends were not "
             "applied again."
         )
-        return given[ends], [note]
-    for row, ratio in _splits(quotes, given):
-        if abs(np.log(ratio)) > np.log(1.2) and not _shows(quotes, row, ratio):
-            jump = Jump(row, quotes.bars.close[row - 1], quotes.bars.open[row], None)
+        return Prices(quotes.noted([note]), True), given[ends]
+    for (row, ratio), shows in shown.items():
+        if not shows:
+            jump = Jump(row, quotes.bars.close[row - 1], quotes.bars.close[row], None)
             raise FincliError(
                 f"{asset} has a split of {ratio:g} new units per old, but its price "
                 f"{jump.describe(quotes)} ({quotes.where(row)}). Correct the split's date or "
                 "ratio, or pass --adjusted if the prices already include it."
             )
-    return given, []
+        quotes = _on_new_units(quotes, row, ratio)
+    return Prices(quotes, adjusted), given
 
 
 def refuse_splits(asset: str, quotes: Quotes, actions: pd.DataFrame | None) -> list[str]:
@@ -92,7 +96,8 @@ def refuse_splits(asset: str, quotes: Quotes, actions: pd.DataFrame | None) -> l
         raise FincliError(
             f"{asset} {suspects[0].describe(quotes)} ({quotes.where(suspects[0].row)}), and no "
             f"action explains it{f'; likewise on {others}' if others else ''}. Supply the splits "
-            "with --actions FILE, or pass --adjusted to vouch that the move is real."
+            "with --actions FILE, or pass --adjusted to vouch that the prices are "
+            "adjusted and the move is real."
         )
     return [
         f"{asset} {jump.describe(quotes)}, which was taken as a real move and not a split."
@@ -113,8 +118,22 @@ def _splits(quotes: Quotes, actions: pd.DataFrame) -> list[tuple[int, float]]:
 
 def _shows(quotes: Quotes, row: int, ratio: float) -> bool:
     """Whether the price moved more as the split would have it than not at all."""
-    fall = np.log(quotes.bars.close[row - 1] / quotes.bars.open[row])
+    fall = np.log(quotes.bars.close[row - 1] / quotes.bars.close[row])
     return bool(abs(fall - np.log(ratio)) < abs(fall))
+
+
+def _on_new_units(quotes: Quotes, row: int, ratio: float) -> Quotes:
+    """Rescale an open carried over from before the split: an order would fill at it."""
+    opens, high, low, close, volume = quotes.bars
+    if abs(opens[row] / close[row - 1] - 1) >= _CARRIED:
+        return quotes
+    prices = np.array([opens[row], high[row], low[row], close[row]])
+    old = np.abs(np.log(prices / close[row - 1])) < np.abs(np.log(prices / close[row]))
+    prices = np.where(old, prices / ratio, prices)
+    opens, high, low = opens.copy(), high.copy(), low.copy()
+    opens[row], high[row], low[row] = prices[0], prices.max(), prices.min()
+    note = f"{quotes.describe(row)} opens at the price from before the split, and was rescaled."
+    return replace(quotes, bars=Bars(opens, high, low, close, volume)).noted([note])
 
 
 def _split_ratio(fall: float, surge: float, has_open: bool) -> float | None:

@@ -9,7 +9,8 @@ import pyarrow as pa
 from fincli.errors import FincliError
 
 CELLS = 50_000_000  # bars x assets in a market, which is 2 GB
-FILE_BYTES = 2**31  # one file, once decompressed
+FILE_BYTES = 2**31
+GZIP_BYTES = 2**30  # once unpacked, which takes time to find out
 FILE_ROWS = 20_000_000
 FILE_CELLS = 200_000_000
 COLUMNS = 20_000
@@ -45,7 +46,7 @@ def check_text(path: Path, compression: str | None, columns: int) -> None:
         while read := stream.readinto(block):
             ends = np.count_nonzero(block[:read] == 10) or np.count_nonzero(block[:read] == 13)
             size, rows = size + read, rows + int(ends)
-            check(size, FILE_BYTES, path, "bytes")
+            check(size, GZIP_BYTES if compression else FILE_BYTES, path, "bytes, unpacked")
             check(0 if ends else read + 1, LINE_BYTES, path, "bytes a line")
             check_shape(path, rows - 1, columns)
 

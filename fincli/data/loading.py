@@ -8,10 +8,11 @@ import pandas as pd
 
 from fincli.data import action_files, files, finding, jumps, modalities, store
 from fincli.data.assembly import Timing
-from fincli.data.calendars import CRYPTO, DAY, labels
+from fincli.data.calendars import CRYPTO
 from fincli.data.columns import asset_key, parse_choices
 from fincli.data.market import Market
 from fincli.data.price_files import Prices
+from fincli.data.quotes import Quotes
 from fincli.data.sheet import Reading
 from fincli.data.sources import Sources
 from fincli.data.store import Holding
@@ -118,21 +119,22 @@ class Request:
             held = replace(found, timing=timing.over(found.timing))
             if given is None:
                 return held
-            prices = Prices(held.quotes, held.adjusted)
-            actions, notes = jumps.needed_actions(asset, prices, given, self.adjusted)
-            return replace(held, actions=actions, quotes=held.quotes.noted(notes))
-        quotes = timing.clean(asset, found.quotes).traded()
-        if quotes.size < DAY and quotes.times.tz is not None:
-            quotes = replace(quotes, times=labels(quotes.stamps, timing.zone_of(asset) or "UTC"))
-        prices = replace(found, quotes=quotes)
-        actions, notes = jumps.needed_actions(asset, prices, given, self.adjusted)
-        if refuse_jumps and not self.adjusted and timing.calendar_of(asset) != CRYPTO:
-            notes += jumps.refuse_splits(asset, quotes, actions)
-        adjusted = (
-            self.adjusted or found.adjusted or (found.own_actions is not None and actions is None)
+            prices, actions = jumps.reconcile(
+                asset, Prices(held.quotes, held.adjusted), given, self.adjusted
+            )
+            if refuse_jumps and held.actions is not None:  # the new actions replace the stored ones
+                jumps.refuse_splits(asset, prices.quotes, actions)
+            return replace(held, actions=actions, quotes=prices.quotes)
+        quotes = _in_home_zone(timing.clean(asset, found.quotes).traded(), asset, timing)
+        prices, actions = jumps.reconcile(
+            asset, replace(found, quotes=quotes), given, self.adjusted
         )
+        quotes = prices.quotes
+        if refuse_jumps and not self.adjusted and timing.calendar_of(asset) != CRYPTO:
+            doubts = jumps.refuse_splits(asset, quotes, actions)
+            quotes = quotes if prices.adjusted else quotes.noted(doubts)
         source = store.SAMPLE if self.data is None else str(files.existing(self.data).absolute())
-        return Holding(quotes.noted(notes), actions, adjusted, timing, source)
+        return Holding(quotes, actions, prices.adjusted, timing, source)
 
 
 def build(holdings: Mapping[str, Holding], notes: Sequence[str] = ()) -> Market:
@@ -153,6 +155,15 @@ def build(holdings: Mapping[str, Holding], notes: Sequence[str] = ()) -> Market:
         return market
     tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
     return modalities.attach(market, tables, next(iter(timings.values())).timezone)
+
+
+def _in_home_zone(quotes: Quotes, asset: str, timing: Timing) -> Quotes:
+    """Labels written with the offset of the asset's exchange get its zone, and so its summer."""
+    if quotes.times.tz is None or (zone := timing.zone_of(asset)) is None:
+        return quotes
+    first = quotes.times[0]
+    same = first.tz_convert(zone).utcoffset() == first.utcoffset()
+    return replace(quotes, times=quotes.times.tz_convert(zone)) if same else quotes
 
 
 def _names(assets: str | Sequence[str] | None) -> list[str] | None:

@@ -40,11 +40,12 @@ def attach(market: "Market", tables: Mapping[str, pd.DataFrame], zone: str | Non
     """The market with each table's items on their first usable bars, and notes that count them."""
     items, notes = {}, list(market.notes)
     for name, table in tables.items():
-        instants, rows = first_rows(market, table, zone, name)
-        order = np.argsort(instants + table["dated"].to_numpy(), kind="stable")
+        instants, rows, moved = first_rows(market, table, zone, name)
+        order = np.argsort(instants, kind="stable")
+        order = order[np.argsort(rows[order], kind="stable")]
         order = order[: np.count_nonzero(rows < len(market))]
         instants, rows, usable = instants[order], rows[order], table.iloc[order]
-        notes += _summary(market, name, usable, instants, rows, len(table))
+        notes += _summary(market, name, usable, rows, moved[order], len(table))
         time, *fixed = MODALITIES[name]
         rest = [each for each in usable if each not in (*fixed, "released", "dated")]
         columns = {time: labels(instants, "UTC"), **{c: usable[c].array for c in fixed + rest}}
@@ -59,47 +60,48 @@ def attach(market: "Market", tables: Mapping[str, pd.DataFrame], zone: str | Non
 
 def first_rows(
     market: "Market", table: pd.DataFrame, zone: str | None, what: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """When each item became known, and the first row that may use it; len(market) if none."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each item: when it became known, the first row that may use it (len(market) if none),
+    and whether that is a later bar than the one it was released in.
+
+    An item waits for a close of its own asset's calendar, whatever else is loaded.
+    """
     timeline = market.timeline
-    for asset, place in zip(market.assets, timeline.clock_of, strict=True):
-        if not timeline.clocks[place].zoned:
-            raise FincliError(
-                f"The bars of {asset} fit no known calendar, so the {what} cannot be timed against "
-                "them. Give their exchange with --calendar, or their zone with --timezone."
-            )
     instants, dated = table["released"].to_numpy(copy=True), table["dated"].to_numpy()
-    if dated.any():
-        instants[dated] = _day_ends(market, table[dated], zone)
-    # Something dated D may come from D's last moment, so a close at that moment is too early.
-    rows = np.searchsorted(timeline.cutoffs[: len(market)], instants + dated)
-    return instants, rows
-
-
-def _day_ends(market: "Market", table: pd.DataFrame, zone: str | None) -> np.ndarray:
-    """The end of each item's date where its asset trades, or in `zone` if that is later."""
-    timeline, midnight = market.timeline, table["released"].to_numpy() + DAY
-    place = table["asset"].map(dict(zip(market.assets, timeline.clock_of, strict=True))).to_numpy()
-    ends = np.empty_like(midnight)
-    for at, clock in enumerate(timeline.clocks):
-        ends[place == at] = to_instants(midnight[place == at], clock.calendar.zone)
-    return np.maximum(ends, to_instants(midnight, zone)) if zone else ends
+    rows, moved = np.full(len(table), len(market)), np.zeros(len(table), bool)
+    for place, clock in enumerate(timeline.clocks):
+        assets = [a for a, at in zip(market.assets, timeline.clock_of, strict=True) if at == place]
+        own = np.flatnonzero(table["asset"].isin(assets)) if market.mixed else np.arange(len(table))
+        if len(own) and not clock.zoned:
+            raise FincliError(
+                f"The bars of {assets[0]} fit no known calendar, so the {what} cannot be timed "
+                "against them. Give their exchange with --calendar, or their zone with --timezone."
+            )
+        dates = own[dated[own]]
+        # A date ends where the asset trades, or in the user's zone if that is later.
+        ends = [
+            to_instants(instants[dates] + DAY, each or clock.calendar.zone) for each in (None, zone)
+        ]
+        instants[dates] = np.maximum(*ends)
+        # Something dated D may come from D's last moment, so a close at that moment is too early.
+        bars = np.searchsorted(clock.cutoffs, instants[own] + dated[own])
+        own, bars = own[bars < len(clock.cutoffs)], bars[bars < len(clock.cutoffs)]
+        rows[own] = np.minimum(timeline.rows[place][bars], len(market))
+        if clock.size == DAY:
+            moved[own] = to_wall(instants[own] - 1, clock.calendar.zone) // DAY < clock.days[bars]
+        else:
+            moved[own] = dated[own] | (instants[own] < clock.opens[bars])
+    return instants, rows, moved
 
 
 def _summary(
     market: "Market",
     name: str,
     usable: pd.DataFrame,
-    instants: np.ndarray,
     rows: np.ndarray,
+    moved: np.ndarray,
     total: int,
 ) -> list[str]:
-    timeline, dated = market.timeline, usable["dated"].to_numpy()
-    if timeline.dated or timeline.mixed:
-        own_days = to_wall(instants - 1, timeline.zone) // DAY
-        moved = own_days < timeline.days[rows]
-    else:
-        moved = dated | (instants < timeline.clocks[0].opens[rows])
     text = (
         f"{name.capitalize()}: {len(usable):,} items used, of which {int(moved.sum()):,} moved to "
         "a later bar"

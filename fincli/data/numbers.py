@@ -56,10 +56,10 @@ def _marked(pattern: str, decimal: str) -> str:
 
 def _bare(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """Without currency signs and spaces, and with a plain minus."""
-    if not pc.any(pc.match_substring_regex(text, r"[^\d.,eE+-]")).as_py():
+    if not pc.any(pc.match_substring_regex(text, r"[^\d.,eE+-]|-$")).as_py():
         return text
     text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), _DECORATION, "")
-    return pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)", r"-\1\2")
+    return pc.replace_substring_regex(text, r"^\((.*)\)$|^\x{2212}(.*)|^([\d.,]+)-$", r"-\1\2\3")
 
 
 def _decimal_mark(text: pa.ChunkedArray) -> str | None:

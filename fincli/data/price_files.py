@@ -1,6 +1,7 @@
 """Price tables of any shape: one asset, long with a ticker column, or wide."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -129,10 +130,15 @@ def _rows_by_asset(sheet: Sheet) -> dict[str, np.ndarray | slice]:
     if column is None:
         return {_UNNAMED: slice(None)}
     codes, spellings = distinct(sheet.columns[column])
-    first: dict[str, int] = {}
-    merged = [first.setdefault(asset_key(name), code) for code, name in enumerate(spellings)]
+    spellings = [unicodedata.normalize("NFC", name).strip() for name in spellings]
+    keys = [asset_key(name) for name in spellings]
+    first: dict[str, int] = {}  # of a ticker's spellings, the standard one if it is there
+    for code, key in enumerate(keys):
+        if key not in first or spellings[code] == key:
+            first[key] = code
+    merged = [first[key] for key in keys]
     if len(first) == 1:  # a name, unlike a ticker, may be anything: "Bitcoin", or a vendor's id
-        return {spellings[0].strip() if "asset" in sheet.roles else _UNNAMED: slice(None)}
+        return {spellings[merged[0]] if "asset" in sheet.roles else _UNNAMED: slice(None)}
     codes = np.array(merged, np.min_scalar_type(len(merged)))[codes]  # small types sort by radix
     if "" in first and (blank := codes == first[""]).any():
         raise sheet.bad_cell(int(blank.argmax()), column, "Every row needs its ticker.")
@@ -140,7 +146,7 @@ def _rows_by_asset(sheet: Sheet) -> dict[str, np.ndarray | slice]:
     ends = np.cumsum(np.bincount(codes, minlength=len(spellings)))
     spans = {code: slice(ends[code - 1] if code else 0, ends[code]) for code in first.values()}
     return {
-        spellings[code].strip(): span if order is None else order[span]
+        spellings[code]: span if order is None else order[span]
         for code, span in spans.items()
         if span.stop > span.start
     }
@@ -186,7 +192,7 @@ def _index(times: Times, where: Callable[[int], str], zone: str | None) -> pd.Da
             f"{where(int(times.zoned.argmin()))} has a time without a zone, while other rows have "
             "one. Say which it is with --timezone, such as America/New_York."
         )
-    return labels(times.in_zone(zone), "UTC")
+    return labels(times.in_zone(zone), times.zone)
 
 
 def _own_actions(index: pd.DatetimeIndex, fields: dict[str, np.ndarray]) -> pd.DataFrame | None:

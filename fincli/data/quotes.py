@@ -216,8 +216,13 @@ def _repaired(quotes: Quotes) -> Quotes:
     if len(widened := np.flatnonzero((_outside(quotes.bars) > ROUNDING) & ~absent)):
         others = f", as in {len(widened) - 1} more rows" if len(widened) > 1 else ""
         notes.append(f"{describe(int(widened[0]))} Its range was widened to fit{others}.")
-    if (absent & ~np.isnan(quotes.bars.open)).any():
-        row = int((absent & ~np.isnan(quotes.bars.open)).argmax())
-        notes.append(f"{quotes.describe(row)} has no close, so it counts as no bar.")
+    unopened = np.isnan(quotes.bars.open)
+    for rows, fate in (
+        (np.flatnonzero(absent & ~unopened), "no close, so it counts as no bar"),
+        (np.flatnonzero(~absent & unopened), "no open, so it opens at its close"),
+    ):
+        if len(rows):
+            others = f"; so do {len(rows) - 1} more rows" if len(rows) > 1 else ""
+            notes.append(f"{quotes.describe(int(rows[0]))} has {fate}{others}.")
     bars = Bars(opens, np.fmax(high, top), np.fmin(low, bottom), close, volume)
     return replace(quotes, bars=bars).noted(notes)

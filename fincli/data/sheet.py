@@ -83,9 +83,8 @@ class Sheet:
     def bad_cell(self, row: int, column: int, fix: str) -> FincliError:
         value = self.columns[column][row].as_py()
         shown = "empty" if value in (None, "") else repr(str(value)[:60])
-        return FincliError(
-            f"{self.where(row)}: {self.names[column] or 'the time'} is {shown}. {fix}"
-        )
+        name = self.names[column].strip() or f"column {column + 1}"
+        return FincliError(f"{self.where(row)}: {name} is {shown}. {fix}")
 
     def text(self, column: int) -> pa.ChunkedArray:
         """Trimmed strings, empty where there is no value."""

@@ -59,14 +59,6 @@ class Timeline:
         return tuple(np.searchsorted(self.known_at, clock.closes) for clock in self.clocks)
 
     @cached_property
-    def cutoffs(self) -> np.ndarray:
-        """A row may use what was public at or before its cutoff. Never decreasing."""
-        cutoffs = self.known_at.copy()
-        for clock, rows in zip(self.clocks, self.rows, strict=True):
-            cutoffs[rows] = np.minimum(cutoffs[rows], clock.cutoffs)
-        return frozen(np.minimum.accumulate(cutoffs[::-1])[::-1])
-
-    @cached_property
     def days(self) -> np.ndarray:
         if not self.mixed:
             return frozen(self.clocks[0].days)

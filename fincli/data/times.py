@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta, timezone
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +34,8 @@ class Times:
     """int64 nanoseconds for each row. `instants` is None, or NAT in the rows that name no zone."""
 
     instants: np.ndarray | None
-    find_wall: Callable[[], np.ndarray]  # intraday prices never need it
+    find_wall: Callable[[], np.ndarray]  # long intraday files never need it
+    zone: str | timezone = "UTC"  # of the column, or the first row's offset
 
     @cached_property
     def wall(self) -> np.ndarray:
@@ -54,9 +56,8 @@ class Times:
         return ~self.zoned if self.zoned.all() else ~self.zoned & (self.wall % DAY == 0)
 
     def take(self, rows: np.ndarray | slice) -> "Times":
-        return Times(
-            None if self.instants is None else self.instants[rows], lambda: self.wall[rows]
-        )
+        instants = None if self.instants is None else self.instants[rows]
+        return Times(instants, lambda: self.wall[rows], self.zone)
 
     def in_zone(self, zone: str | None) -> np.ndarray:
         """Instants, with the times that name no zone read in `zone`."""
@@ -78,15 +79,12 @@ def timed_rows(sheet: Sheet, column: int, date_format: str | None) -> tuple[Shee
         return sheet, times
     rows = np.flatnonzero(missing)
     rest = sheet.take(rows)
-    filled = sum(
-        matches(pa.chunked_array([_strings(each)]), r"\S").astype(int) for each in rest.columns
-    )
-    below = rows > np.flatnonzero(~missing).max(initial=-1 if len(rows) < 2 else len(missing))
-    label = rest.text(column)
-    first = pa.chunked_array([_strings(rest.columns[0])])
-    total = matches(label, r"^\D+$") | matches(first, r"(?i)^\s*(total|sum)")
-    remark = (filled == 1) & matches(first, r"^\s*[^\d\s]")
-    wrong = (filled > 0) & ~(below & (total | remark) & ~missing.all())
+    cells = [_strings(each) for each in rest.columns]
+    filled = np.sum([matches(each, r"\S") for each in cells], axis=0)
+    total = matches(cells[column], r"^\D*\pL\D*$") | matches(cells[0], r"(?i)^\s*(total|sum)")
+    remark = (filled == 1) & matches(cells[0], r"^\s*[^\d\s]")
+    below = rows > np.flatnonzero(~missing).max(initial=-1)
+    wrong = (filled > 0) & ~((total | remark) & below & ~missing.all())
     if wrong.any():
         raise sheet.bad_cell(int(rows[wrong.argmax()]), column, _FIX)
     kept = np.flatnonzero(~missing)
@@ -119,7 +117,7 @@ def parse(sheet: Sheet, column: int, date_format: str | None) -> Times:
             stamps = _stamps(values.cast(pa.timestamp("ns", zone)))
         except pa.ArrowInvalid:
             raise FincliError(f"{sheet.source} has times outside the years 1679 to 2260.") from None
-        return Times(stamps if zone else None, lambda: to_wall(stamps, zone))
+        return Times(stamps if zone else None, lambda: to_wall(stamps, zone), zone or "UTC")
     if (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)) and not date_format:
         return _from_numbers(values.fill_null(0).to_numpy())
     text = sheet.text(column)
@@ -128,10 +126,10 @@ def parse(sheet: Sheet, column: int, date_format: str | None) -> Times:
     return _from_iso(text) or _from_text(sheet, column, text, date_format)
 
 
-def _strings(values: pa.ChunkedArray) -> pa.Array:
+def _strings(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_nested(values.type):
-        return pa.array([str(each or "") for each in values.to_pylist()], pa.string())
-    return values.cast(pa.string()).combine_chunks()
+        return pa.chunked_array([[str(each or "") for each in values.to_pylist()]], pa.string())
+    return values.cast(pa.string())
 
 
 def _stamps(values: pa.ChunkedArray) -> np.ndarray:
@@ -180,20 +178,30 @@ def _from_numbers(values: np.ndarray) -> Times:
 
 def _from_iso(text: pa.ChunkedArray) -> Times | None:
     text = pc.if_else(pc.equal(text, ""), None, text)
-    for zone in (None, "UTC"):
+
+    def cast(values: pa.ChunkedArray, zone: str | None) -> np.ndarray | None:
         try:
-            text[:100].cast(pa.timestamp("ns", zone))  # failing on every row is slow
-            stamps = _stamps(text.cast(pa.timestamp("ns", zone)))
+            values[:100].cast(pa.timestamp("ns", zone))  # failing on every row is slow
+            return _stamps(values.cast(pa.timestamp("ns", zone)))
         except pa.ArrowInvalid:
-            continue
-        if zone is None:
-            return Times(None, lambda: stamps)  # noqa: B023
-        offset = r"(Z|[-+]\d\d:?(\d\d)?)$"
-        return Times(
-            stamps,
-            lambda: _stamps(pc.replace_substring_regex(text, offset, "").cast(pa.timestamp("ns"))),  # noqa: B023
-        )
-    return None
+            return None
+
+    def wall(values: pa.ChunkedArray) -> np.ndarray:
+        bare = pc.replace_substring_regex(values, r"(Z|[-+]\d\d:?(\d\d)?)$", "")
+        return _stamps(bare.cast(pa.timestamp("ns")))
+
+    if (naive := cast(text, None)) is not None:
+        return Times(None, lambda: naive)
+    if (instants := cast(text, "UTC")) is None:
+        return None
+    first = int((instants != NAT).argmax())
+    return Times(
+        instants, lambda: wall(text), _fixed(wall(text[first : first + 1])[0] - instants[first])
+    )
+
+
+def _fixed(offset: int) -> str | timezone:
+    return timezone(timedelta(microseconds=int(offset) // 1_000)) if offset else "UTC"
 
 
 def _to_datetime(text: object, pattern: str, utc: bool = False) -> np.ndarray:
@@ -238,10 +246,17 @@ def _days(dates: list[str], refusal: Callable[[int, str], FincliError]) -> np.nd
     words = words.str.replace(r"([A-Za-z]{3})[A-Za-z]*", r" \1 ", regex=True)
     words = words.str.replace(r"[^A-Za-z0-9]+", " ", regex=True).str.strip()
 
+    # Failing to parse is slow, so a pattern meets only the dates whose parts are of its kinds.
+    shapes = words.str.replace("[A-Za-z]+", "%b", regex=True)
+    for digits, part in ((r"\d{8}", "%Y%n%n"), (r"\d{4}", "%Y"), (r"\d+", "%n")):
+        shapes = shapes.str.replace(digits, part, regex=True)
+
     def first_fit(*patterns: str) -> np.ndarray:
         days = np.full(len(words), NAT)
         for pattern in patterns:
-            days[days == NAT] = _to_datetime(words[days == NAT], pattern)
+            rows = (days == NAT) & (shapes == re.sub("[dmy]", "n", pattern)).to_numpy()
+            if rows.any():
+                days[rows] = _to_datetime(words[rows], pattern)
         return days
 
     days = first_fit(*_FORMATS)
@@ -281,7 +296,10 @@ def _join(days: np.ndarray, text: pa.ChunkedArray) -> Times:
             instants[rows] = to_instants(wall[rows], "America/New_York")
         elif (offset := _offset(zone)) is not None:
             instants[rows] = wall[rows] - offset
-    return Times(instants if (instants != NAT).any() else None, lambda: wall)
+    first = np.flatnonzero(instants != NAT)[:1]
+    if not len(first):
+        return Times(None, lambda: wall)
+    return Times(instants, lambda: wall, _fixed((wall - instants)[first[0]]))
 
 
 def _offset(zone: str) -> int | None:

@@ -95,7 +95,7 @@ def _rows(
         exact = own[after - 1] == days
         return np.where(exact, after - 1, after), exact, days
     if timeline.dated:
-        own, moments = timeline.cutoffs, times.in_zone(zone or timeline.zone)
+        own, moments = timeline.clocks[0].cutoffs, times.in_zone(zone or timeline.zone)
         moments = np.where(dates, timeline.clocks[0].day_end(times.wall // DAY), moments)
         own = np.where(np.isin(timeline.known_at, moments), timeline.known_at, own)
     else:
