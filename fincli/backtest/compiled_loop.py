@@ -14,7 +14,6 @@ from fincli.backtest import series
 from fincli.backtest.compiled_context import SeriesMissing, context_at
 from fincli.backtest.context import Fill
 from fincli.backtest.core.state import NONE, SERIES, sim_at
-from fincli.backtest.core.stepper import next_decision
 from fincli.backtest.records import KINDS
 from fincli.backtest.simulation import Simulation, hash_names
 from fincli.backtest.strategy import Strategy, defines
@@ -46,7 +45,7 @@ class CompiledRun:
             while not simulation.finished:
                 simulation.make_room()
                 last = simulation.chunk_end(chunk)
-                seen = self._loop(next_decision, simulation.address, last, fields, seen)
+                seen = self._loop(simulation.advance, simulation.address, last, fields, seen)
         except SeriesMissing:
             series.check_count(len(self._tables) + 1)
             entry = self._index[len(self._tables)]

@@ -6,7 +6,6 @@ import numpy as np
 
 from fincli.backtest.broker import Broker
 from fincli.backtest.core.state import MAX_WEIGHT, NONE
-from fincli.backtest.core.stepper import next_decision, run_weights, run_weights_of_one
 from fincli.backtest.failures import blame, describe
 from fincli.backtest.records import KINDS
 from fincli.backtest.result import Result
@@ -61,10 +60,9 @@ def _by_weights(
     weights = target_weights(strategy, market)
     simulation = Simulation(market, broker, rows, orders=False)
     simulation.attach(weights=weights)
-    advance = run_weights_of_one if len(market.assets) == 1 else run_weights
     while not simulation.finished:
         simulation.make_room(min(weights[rows].size, _CELLS_A_CALL))
-        advance(simulation.address, simulation.chunk_end(_CELLS_A_CALL))
+        simulation.advance(simulation.address, simulation.chunk_end(_CELLS_A_CALL))
         if simulation.sim["bad_weight"]:
             bar = int(simulation.sim["bar"])
             i = np.flatnonzero(np.abs(weights[bar]) > MAX_WEIGHT)[0]
@@ -90,7 +88,7 @@ def _in_python(
 
     strategy = _prepared(strategy, market, broker, rows)
     simulation = Simulation(market, broker, rows, orders=True)
-    ctx, advance = Context(simulation, forecast), direct(next_decision, "int64, int64")
+    ctx, advance = Context(simulation, forecast), direct(simulation.advance, "int64, int64")
     address, last, bar, seen = simulation.address, rows.stop - 1, rows.start - 1, 0
     on_bar, listens = strategy.on_bar, defines(strategy, "on_fill")
     fields, n_fills = (

@@ -19,7 +19,9 @@ def describe(market: Market, bar: int) -> str:
 
 
 @contextmanager
-def blame(strategy: Strategy | type[Strategy], simulation: Simulation | None = None) -> Iterator[None]:
+def blame(
+    strategy: Strategy | type[Strategy], simulation: Simulation | None = None
+) -> Iterator[None]:
     """Re-raise any exception as a FincliError that keeps the original as its cause."""
     try:
         yield

@@ -171,17 +171,19 @@ def _mean(x: np.ndarray, window: int) -> np.ndarray:
     for t in range(min(window - 1, len(x))):
         out[t] = np.nan
     for start in range(window - 1, len(x), window):
-        anchor, stop = x[start], min(start + window, len(x))
-        tail = 0.0
-        for t in range(start + window - 1, start - 1, -1):
-            if t < stop:
-                out[t] = tail
-            if t > start:
-                tail += x[t - window] - anchor
-        head = 0.0
-        for t in range(start, stop):
-            head += x[t] - anchor
-            out[t] = anchor + (out[t] + head) / window
+        # Slices counted from 0 spare Numba its checks for negative indices.
+        tails, heads, block = x[start + 1 - window : start], x[start:], out[start : start + window]
+        anchor, tail, head = x[start], 0.0, 0.0
+        if len(block) == window:
+            block[window - 1] = 0.0
+        for back in range(len(tails)):
+            at = len(tails) - 1 - back
+            tail += tails[at] - anchor
+            if at < len(block):
+                block[at] = tail
+        for k in range(len(block)):
+            head += heads[k] - anchor
+            block[k] = anchor + (block[k] + head) / window
     return out
 
 

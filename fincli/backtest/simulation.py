@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fincli.backtest import tape
 from fincli.backtest.broker import PER_ASSET, Broker
-from fincli.backtest.core import state
+from fincli.backtest.core import state, stepper
 from fincli.backtest.core.stepper import ORDERS_A_BAR, ORDERS_AN_ASSET, RECORDS_AN_ORDER
 from fincli.data.market import Market
 from fincli.errors import FincliError
@@ -32,6 +33,14 @@ class Simulation:
         n = len(market.assets)
         self._orders_a_bar = ORDERS_A_BAR + ORDERS_AN_ASSET * n if orders else 0
 
+        loops = (
+            (stepper.next_decision, stepper.next_decision_of_one)
+            if orders
+            else (stepper.run_weights, stepper.run_weights_of_one)
+        )
+        self.advance = loops[n == 1]
+        """The compiled loop for this run, which takes `address` and the last bar to reach."""
+
         prices = tape.read(market)
         self.assets, self.actions = _assets(market, broker, rows.start, prices), prices.actions
         self.curve = np.empty(rows.stop - rows.start)
@@ -41,7 +50,7 @@ class Simulation:
         self.attach(bar_open=bars.open, bar_volume=bars.volume, **prices._asdict())
         self.attach(fills=np.empty(0, state.FILL.dtype), events=np.empty(0, state.EVENT.dtype))
         self.attach(orders=np.empty(0, state.ORDER.dtype), working=np.empty(0, np.int32))
-        self.attach(openings=np.empty(0, state.OPENING.dtype))
+        self.attach(openings=np.empty(0, state.OPENING.dtype), queue=np.empty(2 * n, np.int32))
         if orders:
             self.attach(days=market.days.view(np.int64), ends_day=market.ends_day)
             if market.split_factor is not None:
@@ -93,7 +102,8 @@ class Simulation:
     def _grow(self, name: str, used: int, needed: int) -> int:
         old = self.arrays[name]
         if len(old) <= needed:
-            new = np.empty(2 * needed + 1, old.dtype)  # untouched pages cost nothing
+            # Untouched pages cost nothing, and Arrow's pool spares the next run its page faults.
+            new = np.frombuffer(pa.allocate_buffer((2 * needed + 1) * old.itemsize), old.dtype)
             new[:used].view(np.uint8)[:] = old[:used].view(np.uint8)
             self.attach(**{name: new})
         return len(self.arrays[name])

@@ -20,7 +20,7 @@ def align(table: Any, market: Market, what: str) -> tuple[np.ndarray, list[str]]
     labelled = isinstance(table, pd.DataFrame | pd.Series)
     columns = _columns(table, values, market, what)
     rows = _rows(table.index if labelled else pd.RangeIndex(len(values)), market, what)
-    notes = []
+    notes = list(table.attrs.get("notes", ())) if labelled else []  # from reading a file
     if rows is not None:
         used = ~np.isnan(values).all(axis=1)
         notes += _check_rows(table.index[used], rows[used], market, what)

@@ -33,7 +33,7 @@ def apply_actions(sim: Any, blotter: Any, due: int) -> None:
                 sim.long += change if asset.units > 0 else 0.0
                 sim.short -= change if asset.units < 0 else 0.0
                 asset.price = price
-                book(sim, i, -asset.units, price, NONE, Kind.DELISTING)
+                book(sim, i, -asset.units, price, NONE, Kind.DELISTING, False)
             asset.delisted = True
             drop_target(sim, i, Step.CANCELLED, Cause.DELISTED)
             if blotter is not None:

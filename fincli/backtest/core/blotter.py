@@ -117,10 +117,10 @@ def wake(sim: Any) -> None:
     blotter = sim.blotter[0]
     for k in range(blotter.n_working):
         order = blotter.orders[blotter.working[k]]
-        asset, today = sim.assets[order.asset], blotter.days[sim.bar]
+        asset = sim.assets[order.asset]
         if order.for_day and order.last_day == UNSET_DAY and (asset.trades or not sim.mixed):
-            order.last_day = today
-        if order.last_day < today:
+            order.last_day = blotter.days[sim.bar]
+        if order.last_day != UNSET_DAY and order.last_day < blotter.days[sim.bar]:
             finish(sim, blotter.working[k], Step.EXPIRED, Cause.TIME_IN_FORCE)
         elif asset.trades and order.working and order.remaining != 0:
             order.live = True
@@ -129,13 +129,14 @@ def wake(sim: Any) -> None:
 
 
 @rule
-def sweep(sim: Any, day_ends: bool) -> None:
+def sweep(sim: Any, at_close: bool) -> None:
     """End the orders that have lost their purpose or their time, and forget finished ones."""
     blotter, kept = sim.blotter[0], 0
     for k in range(blotter.n_working):
         number = blotter.working[k]
         order = blotter.orders[number]
-        if day_ends and order.last_day <= blotter.days[sim.bar]:
+        dated = at_close and order.last_day != UNSET_DAY
+        if dated and blotter.ends_day[sim.bar] and order.last_day <= blotter.days[sim.bar]:
             finish(sim, number, Step.EXPIRED, Cause.TIME_IN_FORCE)
         elif order.parent != NONE:
             entering = blotter.orders[order.parent].working

@@ -37,7 +37,7 @@ def request(sim: Any, i: int, wanted: float, limit: float, order: int, kind: int
         closing = quantity if abs(quantity) < held * (1 - DUST) else -asset.units
         quantity -= closing
         crosses = abs(quantity) > held * DUST
-        book(sim, i, closing, price, order, kind).partial = crosses | (held_back != 0)
+        book(sim, i, closing, price, order, kind, False).partial = crosses | (held_back != 0)
         if not crosses:
             return held_back
     opening = sim.openings[sim.n_openings]
@@ -80,7 +80,7 @@ def open_positions(sim: Any, count: int) -> None:
         if opening.quantity * sim.assets[opening.asset].units < 0:
             _net(sim, opening)
         if opening.quantity != 0:
-            _book(sim, opening, opening.quantity).partial = opening.partial
+            _book(sim, opening, opening.quantity, True).partial = opening.partial
     sim.n_openings = 0
 
 
@@ -92,8 +92,8 @@ def _share(room: float, need: float) -> float:
 
 
 @inlined
-def _book(sim: Any, opening: Any, quantity: float) -> Any:
-    return book(sim, opening.asset, quantity, opening.price, opening.order, opening.kind)
+def _book(sim: Any, opening: Any, quantity: float, opens: bool) -> Any:
+    return book(sim, opening.asset, quantity, opening.price, opening.order, opening.kind, opens)
 
 
 @rule
@@ -114,4 +114,4 @@ def _net(sim: Any, opening: Any) -> None:
     held = sim.assets[opening.asset].units
     closing = opening.quantity if abs(opening.quantity) < abs(held) else -held
     opening.quantity -= closing
-    _book(sim, opening, closing).partial = opening.partial | (opening.quantity != 0)
+    _book(sim, opening, closing, False).partial = opening.partial | (opening.quantity != 0)

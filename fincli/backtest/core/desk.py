@@ -78,7 +78,7 @@ def place(
     trail_share, trailing_loss = _share(trail_share), _share(trailing_loss)
     kind = _kind(limit, stop, trail, trail_share, auction)
     _check_exits(side, _entry_price(side, limit, stop, last), stop_loss, take_profit)
-    if last_day < blotter.days[sim.bar]:
+    if last_day < UNSET_DAY and last_day < blotter.days[sim.bar]:
         raise FincliError("its `until` date has passed; give today or a later day")
     if oco != NONE:
         _check_number(blotter, oco)

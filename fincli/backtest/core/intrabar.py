@@ -10,7 +10,7 @@ from typing import Any
 
 from fincli.backtest.core.blotter import follow, record
 from fincli.backtest.core.caps import open_positions
-from fincli.backtest.core.jit import inlined, pasted, rule
+from fincli.backtest.core.jit import inlined, pasted, prefetch, rule
 from fincli.backtest.core.margin import adverse_extreme, call_point, is_safe, liquidate, move
 from fincli.backtest.core.matching import arm_exits, take
 from fincli.backtest.core.state import NONE, UNSET_DAY, Cause, Kind, Step
@@ -26,13 +26,15 @@ def cross_bar(sim: Any, blotter: Any, n: int) -> None:
         _walk(sim, None)
 
 
-@rule
+@inlined
 def all_rest(sim: Any) -> bool:
     """Whether every order is waiting, with no deadline, for a price that this bar never reaches."""
     blotter = sim.blotter[0]
     for k in range(blotter.n_working):
         order = blotter.orders[blotter.working[k]]
         cell = sim.bar * sim.n_assets + order.asset
+        prefetch(sim.low, cell)
+        prefetch(sim.high, cell)
         if order.working and order.remaining == 0:
             continue  # an exit whose entry has not filled
         if not order.live or order.last_day != UNSET_DAY or order.kind == Kind.TRAILING_STOP:

@@ -13,6 +13,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -30,7 +31,9 @@ def _compiler(**options: bool | str) -> Callable[[Callable[..., Any]], Any]:
         # Numba notices a change only in a function's own file, and would keep running a stale
         # callee. The cache file is named after the function, so the name carries the whole core.
         function.__qualname__ += f"_{_DIGEST}"
-        compiled = numba.njit(cache=True, error_model="numpy", **options)(function)
+        compiled = numba.njit(cache=True, error_model="numpy", fastmath={"nsz"}, **options)(
+            function
+        )
         # Numba would compile a function again for each width of integer and each constant.
         resolve = compiled.get_call_template
         compiled.get_call_template = lambda args, kws: resolve(tuple(map(_widened, args)), kws)
@@ -111,3 +114,21 @@ def reinterpret(target: Any) -> Any:
         return target(types.intp), lower
 
     return intrinsic(cast)
+
+
+@intrinsic
+def prefetch(typing_context: Any, pointer: Any, index: Any) -> Any:
+    """Start loading the memory some way past `pointer[index]`. It is safe past an array's end.
+
+    Processors stop reading ahead at each page, and the engine walks several arrays at once.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        ahead = builder.gep(builder.bitcast(builder.gep(args[0], [args[1]]), byte), [word(1024)])
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        builder.call(hint, [ahead, word(0), word(3), word(1)])  # for reading, near, data
+        return context.get_dummy_value()
+
+    return types.none(pointer, types.intp), lower

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fincli.backtest.core.costs import fee
-from fincli.backtest.core.jit import inlined, rule
+from fincli.backtest.core.jit import inlined, prefetch, rule
 
 _YEAR = 365 * 86_400e9
 
@@ -17,9 +17,10 @@ def equity(sim: Any) -> float:
 @inlined
 def mark(sim: Any, n: int, prices: Any, start: int) -> None:
     """Value the book at the row of `prices` from `start`. A NaN keeps the last price."""
-    long = short = 0.0
+    assets, long, short = sim.assets, 0.0, 0.0
     for i in range(n):
-        asset, price = sim.assets[i], prices[start + i]
+        asset, price = assets[i], prices[start + i]
+        prefetch(prices, start + i)
         asset.trades = price == price
         if price == price:
             asset.price = price
@@ -30,22 +31,25 @@ def mark(sim: Any, n: int, prices: Any, start: int) -> None:
 
 
 @inlined
-def book(sim: Any, i: int, quantity: float, price: float, order: int, kind: int) -> Any:
-    """Trade `quantity` of asset `i`, which must not cross zero. Returns the fill's record."""
+def book(
+    sim: Any, i: int, quantity: float, price: float, order: int, kind: int, opens: bool
+) -> Any:
+    """Raise asset `i`'s position, or lower it no further than zero. Returns the fill's record."""
     asset, fill = sim.assets[i], sim.fills[sim.n_fills]
-    before, charge = asset.units, fee(asset, quantity, price)
-    after = before + quantity
-    if before + after > 0:
+    after, charge = asset.units + quantity, fee(asset, quantity, price)
+    if (quantity > 0) == opens:
         sim.long += quantity * asset.price
     else:
         sim.short -= quantity * asset.price
     sim.cash -= quantity * price + charge
     asset.units = after
     asset.slippage_paid += quantity * (price - asset.price)
-    asset.round_trips += after == 0
+    if after == 0:
+        asset.round_trips += 1
     fill.quantity, fill.price, fill.fee = quantity, price, charge
     fill.bar, fill.asset, fill.order, fill.kind = sim.bar, i, order, kind
-    fill.opens, fill.flat, fill.partial = abs(after) > abs(before), after == 0, False
+    fill.opens, fill.flat, fill.partial = opens, after == 0, False
+    prefetch(sim.fills, sim.n_fills)
     sim.n_fills += 1
     return fill
 
@@ -64,8 +68,11 @@ def log(sim: Any, i: int, order: int, step: int, cause: int, quantity: float) ->
 @inlined
 def finance(sim: Any, n: int) -> None:
     """Interest since the last close, on the book as it stood then."""
-    years = (sim.stamps[sim.bar] - sim.stamps[sim.bar - 1]) * (1 / _YEAR)
+    prefetch(sim.stamps, sim.bar)
     loan = sim.short - sim.cash  # long value less equity: the proceeds of shorts fund nothing
+    if loan <= 0 and sim.short <= 0 and sim.cash_rate == 0:
+        return
+    years = (sim.stamps[sim.bar] - sim.stamps[sim.bar - 1]) * (1 / _YEAR)
     if loan > 0:
         interest = loan * (sim.margin_rate * years)
         sim.margin_interest += interest

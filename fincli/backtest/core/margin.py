@@ -4,11 +4,17 @@ import math
 from typing import Any
 
 from fincli.backtest.core.blotter import cancel_all
-from fincli.backtest.core.costs import fill_price
+from fincli.backtest.core.costs import fill_price, quote
 from fincli.backtest.core.jit import inlined, rule
 from fincli.backtest.core.ledger import book, equity
 from fincli.backtest.core.state import NONE, Cause, Kind, Step
 from fincli.backtest.core.targets import drop_target
+
+
+@inlined
+def borrows(sim: Any) -> bool:
+    """Whether a margin call is possible at all: longs that are paid for cannot be called."""
+    return sim.short != 0 or sim.cash <= 0
 
 
 @inlined
@@ -20,8 +26,8 @@ def cushion(sim: Any) -> float:
 @inlined
 def is_safe(sim: Any, n: int) -> bool:
     """Whether a cushion is left with every position at this bar's adverse extreme."""
-    if sim.short == 0 and sim.cash > 0:
-        return True  # longs that are paid for cannot be called
+    if not borrows(sim):
+        return True
     left = sim.cash
     for i in range(n):
         asset = sim.assets[i]
@@ -89,7 +95,8 @@ def close_forced(sim: Any) -> None:
     for i in range(sim.n_assets):
         asset = sim.assets[i]
         if asset.forced and asset.trades and asset.units != 0:
+            quote(sim, asset)
             price = fill_price(sim, asset, -asset.units, math.nan)
-            book(sim, i, -asset.units, price, NONE, Kind.LIQUIDATION)
+            book(sim, i, -asset.units, price, NONE, Kind.LIQUIDATION, False)
         asset.forced &= asset.units != 0
         sim.has_forced |= asset.forced

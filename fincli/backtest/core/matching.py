@@ -5,6 +5,7 @@ from typing import Any
 
 from fincli.backtest.core.blotter import finish, follow, record, sweep
 from fincli.backtest.core.caps import request
+from fincli.backtest.core.costs import quote
 from fincli.backtest.core.jit import rule
 from fincli.backtest.core.state import DUST, NONE, Cause, Kind, Step
 
@@ -21,6 +22,7 @@ def take(sim: Any, number: int) -> None:
         if abs(order.remaining) > abs(asset.units) * (1 + DUST):
             order.remaining = -asset.units
     wanted = order.remaining
+    quote(sim, asset)
     order.remaining = request(sim, order.asset, wanted, order.limit, number, order.kind)
     order.working, order.live = order.remaining != 0, False
     if order.parent != NONE or (order.group != NONE and order.remaining != wanted):

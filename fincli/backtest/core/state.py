@@ -86,9 +86,12 @@ ASSET = Struct(
     min_fee="f8",
     slippage="f8",
     spread="f8",
+    middle="f8",  # a fill's price is `price` times `middle` plus or minus `width`
+    width="f8",
     slippage_paid="f8",
     round_trips="i8",  # times the position has returned to zero
     ahead="f8",  # what market orders of this moment add to the units that the target starts from
+    wanted="f8",  # units to trade for the target at this moment
     target_after="i8",  # orders placed before the target
     borrow_rate="f8",
     borrow_paid="f8",
@@ -170,7 +173,7 @@ BLOTTER = Struct(
     n_working="i8",
     allowance="i8",  # orders that the strategy may still place or replace on this bar
     days=["i8"],
-    ends_day=["?"],
+    ends_day=["u1"],
 )
 
 # A [bars, assets] table that a compiled strategy reads. The entry after the last holds a request.
@@ -214,6 +217,7 @@ SIM = Struct(
     bad_weight="?",
     ruined="?",
     blotter=[BLOTTER],
+    queue=["i4"],  # scratch for two lists of assets
     openings=[OPENING],
     n_openings="i8",
     # What happened.

@@ -2,7 +2,8 @@
 
 `blotter` is None in a run of weights alone, and Numba then leaves out all that concerns orders.
 It does so only for a test that stands alone, hence the nested ifs.
-`n` is the number of assets, passed down so that the compiler can see when it is 1.
+`n` is the number of assets, passed down so that the compiler can see when it is 1: in the loops
+named `_of_one`, every loop over assets compiles away.
 """
 
 import math
@@ -12,9 +13,9 @@ from fincli.backtest.core.actions import apply_actions
 from fincli.backtest.core.blotter import sweep, wake
 from fincli.backtest.core.caps import open_positions
 from fincli.backtest.core.intrabar import all_rest, cross_bar, match_gaps
-from fincli.backtest.core.jit import entry, inlined, long_entry, pasted, rule
+from fincli.backtest.core.jit import entry, inlined, long_entry, pasted, prefetch, rule
 from fincli.backtest.core.ledger import equity, finance, mark
-from fincli.backtest.core.margin import close_forced, cushion, is_safe, liquidate
+from fincli.backtest.core.margin import borrows, close_forced, cushion, is_safe, liquidate
 from fincli.backtest.core.matching import arm_exits, request_market_orders
 from fincli.backtest.core.state import MAX_WEIGHT, Kind, sim_at
 from fincli.backtest.core.targets import request_targets, set_target
@@ -62,7 +63,7 @@ def _open(sim: Any, blotter: Any, n: int, start: int) -> None:
     mark(sim, n, sim.open, start)
     if sim.by_volume | sim.mixed:
         _begin_bars(sim, start)
-    if cushion(sim) <= 0:
+    if borrows(sim) and cushion(sim) <= 0:
         liquidate(sim, blotter)
         return
     if sim.has_forced:
@@ -92,10 +93,10 @@ def _close(sim: Any, blotter: Any, n: int, eventful: bool) -> None:
     if blotter is not None:
         if eventful and blotter.n_working > 0:
             _trade(sim, blotter, n, Kind.ON_CLOSE)
-            sweep(sim, blotter.ends_day[sim.bar])
+            sweep(sim, True)
     if sim.actions[sim.next_action].due == 2 * sim.bar + 1:
         apply_actions(sim, blotter, 2 * sim.bar + 1)
-    if equity(sim) <= 0:
+    if borrows(sim) and equity(sim) <= 0:
         liquidate(sim, blotter)
 
 
@@ -118,12 +119,15 @@ def _trade(sim: Any, blotter: Any, n: int, auction: int) -> None:
 
 
 @pasted
-def _settle(sim: Any, blotter: Any, n: int) -> None:
-    """After the decision: fill it at this close if the broker does so, and record equity."""
-    if sim.fills_at_close and not sim.ruined:
-        _trade(sim, blotter, n, Kind.MARKET)
-        sim.ruined = equity(sim) <= 0
+def _fill_at_close(sim: Any, blotter: Any, n: int) -> None:
+    _trade(sim, blotter, n, Kind.MARKET)
+    sim.ruined = equity(sim) <= 0
+
+
+@inlined
+def _record(sim: Any) -> None:
     sim.curve[sim.bar - sim.first] = equity(sim)
+    prefetch(sim.curve, sim.bar - sim.first)
 
 
 @long_entry
@@ -135,7 +139,6 @@ def run_weights(address: int, last: int) -> None:
 
 @long_entry
 def run_weights_of_one(address: int, last: int) -> None:
-    """`run_weights` for a single asset, where every loop over assets compiles away."""
     _run_weights(sim_at(address), 1, last)
 
 
@@ -146,12 +149,15 @@ def _run_weights(sim: Any, n: int, last: int) -> None:
         step(sim, None, n)
         for i in range(n):
             weight = sim.weights[start + i]
+            prefetch(sim.weights, start + i)
             if weight == weight:
                 if not abs(weight) <= MAX_WEIGHT:
                     sim.bad_weight = True
                     return
                 set_target(sim, i, weight, 0)
-        _settle(sim, None, n)
+        if sim.fills_at_close and not sim.ruined:
+            _fill_at_close(sim, None, n)
+        _record(sim)
         if sim.ruined:
             return
 
@@ -163,10 +169,22 @@ def next_decision(address: int, last: int) -> bool:
     Returns False, with no decision due, after bar `last`, at ruin, or when the logs need room.
     """
     sim = sim_at(address)
-    blotter, n = sim.blotter[0], sim.n_assets
+    return _next_decision(sim, sim.n_assets, last)
+
+
+@entry
+def next_decision_of_one(address: int, last: int) -> bool:
+    return _next_decision(sim_at(address), 1, last)
+
+
+@pasted
+def _next_decision(sim: Any, n: int, last: int) -> bool:
+    blotter = sim.blotter[0]
     if sim.deciding:
         sim.deciding = False
-        _settle(sim, blotter, n)
+        if sim.fills_at_close:
+            _fill_at_close(sim, blotter, n)
+            _record(sim)
     used = RECORDS_AN_ORDER * blotter.n_working
     full = sim.n_fills + used >= sim.fill_room or sim.n_events + used >= sim.event_room
     if sim.ruined or sim.bar >= last or full or blotter.n_orders >= blotter.order_room:
@@ -174,5 +192,5 @@ def next_decision(address: int, last: int) -> bool:
     step(sim, blotter, n)
     blotter.allowance = ORDERS_A_BAR + ORDERS_AN_ASSET * n
     sim.deciding = not sim.ruined
-    sim.curve[sim.bar - sim.first] = equity(sim)
+    _record(sim)
     return sim.deciding

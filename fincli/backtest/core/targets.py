@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from fincli.backtest.core.caps import request, whole
+from fincli.backtest.core.costs import quote
 from fincli.backtest.core.jit import inlined, rule
 from fincli.backtest.core.ledger import log
 from fincli.backtest.core.state import DUST, Cause, Kind, Step
@@ -32,29 +33,52 @@ def drop_target(sim: Any, i: int, step: int, cause: int) -> None:
 
 @inlined
 def request_targets(sim: Any, n: int, funds: float) -> None:
-    """Trade each asset that has a price towards its target share of `funds`."""
-    waiting = False
+    """Trade each asset that has a price towards its target share of `funds`.
+
+    Sorting reductions from openings first, without a branch, spares the processor a wrong guess
+    on every other asset.
+    """
+    waiting, queue, reductions, openings = False, sim.queue, 0, n
     for i in range(n):
         asset = sim.assets[i]
         if asset.target != asset.target:
             continue
         if asset.delisted:
             drop_target(sim, i, Step.REFUSED, Cause.DELISTED)
-        elif not asset.trades or _trade_towards(sim, i, asset.target * funds / asset.price) != 0:
+        elif not asset.trades:
             waiting = True
+        elif n == 1:
+            waiting = _trade(sim, i, _wanted(sim, i, funds))
         else:
-            asset.target = math.nan
+            asset.wanted = _wanted(sim, i, funds)
+            reduces = asset.wanted * asset.units < 0
+            queue[reductions] = queue[openings] = i
+            reductions += reduces
+            openings += not reduces
+    for k in range(reductions + openings - n):
+        i = queue[k if k < reductions else k - reductions + n]
+        waiting |= _trade(sim, i, sim.assets[i].wanted)
     sim.has_targets = waiting
 
 
 @inlined
-def _trade_towards(sim: Any, i: int, units: float) -> float:
+def _wanted(sim: Any, i: int, funds: float) -> float:
     asset = sim.assets[i]
-    held = asset.units + asset.ahead
+    quote(sim, asset)
+    units, held = funds * (asset.target / asset.price), asset.units + asset.ahead
     if asset.whole_units:
         if units != 0 and whole(units) == 0 and held == 0:
             drop_target(sim, i, Step.REFUSED, Cause.WHOLE_UNITS)
         units = whole(units)
-    if abs(units - held) <= abs(held) * DUST:
-        return 0.0
-    return request(sim, i, units - held, math.nan, -2 - asset.target_bar, Kind.TARGET)
+    return units - held
+
+
+@inlined
+def _trade(sim: Any, i: int, wanted: float) -> bool:
+    """Returns whether the target keeps working."""
+    asset = sim.assets[i]
+    if abs(wanted) > abs(asset.units) * DUST:
+        if request(sim, i, wanted, math.nan, -2 - asset.target_bar, Kind.TARGET) != 0:
+            return True
+    asset.target = math.nan
+    return False
