@@ -1,0 +1,1 @@
+"""The commands: parse, call the library, print. Each imports the library only when it runs."""

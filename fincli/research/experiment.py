@@ -1,0 +1,168 @@
+"""A backtest described by names and files, as on the command line."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fincli import params as typed
+from fincli.backtest.broker import Broker
+from fincli.backtest.failures import blame
+from fincli.backtest.strategy import Strategy, defines
+from fincli.data.forecast import Forecast
+from fincli.data.market import Market
+from fincli.data.splits import Split, split
+from fincli.errors import FincliError, unknown
+from fincli.research.runs import run_rows, snapshot
+from fincli.strategies.registry import resolve
+from fincli.strategies.weights import Weights
+
+if TYPE_CHECKING:
+    from fincli.reports.run import Run
+    from fincli.research.audit import Verdict
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """One of `model`, `strategy`, `weights` and `forecasts`, on a market with a broker.
+
+    A `strategy` may also go with a `model` or `forecasts`, and then replaces the default sizing.
+    `reading` holds the date format and time zone for a weights or forecasts file.
+    """
+
+    market: Market
+    broker: Broker
+    protocol: str = "realistic"
+    model: str | None = None
+    strategy: str | None = None
+    weights: Path | None = None
+    forecasts: Path | None = None
+    params: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    start: str | None = None
+    end: str | None = None
+    device: str = "auto"
+    reading: Mapping[str, str | None] = dataclasses.field(default_factory=dict)
+
+    def run(self, *, verify: bool = False) -> "Run":
+        """Backtest it. With `verify`, also replay the fills in vectorbt."""
+        strategy = self._strategy()
+        result = run_rows(strategy, self.market, self.broker, self._rows, self._forecast)
+        result.name = self._name(strategy)
+        settings: dict[str, Any] = {"protocol": self.protocol, "seed": self.broker.seed}
+        given = {"weights": self.weights, "forecasts": self.forecasts, "strategy": self.strategy}
+        settings |= {name: str(value) for name, value in given.items() if value is not None}
+        if self.model:
+            from fincli.models import registry
+
+            chosen = dataclasses.asdict(registry.settings(self.model, self._params["model"]))
+            settings |= {"model": self.model, "device": self.device, "params": chosen}
+        notes = []
+        if verify:
+            settings["vectorbt_difference"] = gap = result.verify()
+            notes.append(
+                f"vectorbt's books of the same fills differ by at most {gap:.3g} in equity."
+            )
+        return snapshot(result, self._split, settings, notes)
+
+    def audit(self) -> "list[Verdict]":
+        """Look for look-ahead: in the model with its sizing, and in any other strategy."""
+        from fincli.research.audit import audit
+
+        verdicts = []
+        if self.model and self._split:
+            from fincli.research.model_audit import audit_model
+
+            sizing = {} if self.strategy else self._fields
+            arguments = (self.market, self._split, self.broker, self._params["model"], sizing)
+            verdicts.append(
+                audit_model(self.model, *arguments, seed=self.broker.seed, device=self.device)
+            )
+        if self.strategy or not self.model:
+            strategy = self._strategy()
+            verdicts.append(audit(strategy, self.market, self.broker, self._rows, self._forecast))
+        return verdicts
+
+    def _name(self, strategy: Strategy) -> str:
+        if self.model and self.strategy:
+            return f"{strategy.name} on {self.model}"
+        return self.model or strategy.name
+
+    @cached_property
+    def _split(self) -> Split | None:
+        return split(self.market, self.start, self.end) if self.model else None
+
+    @property
+    def _rows(self) -> slice:
+        return self._split.test if self._split else self.market.window(self.start, self.end)
+
+    @cached_property
+    def _class(self) -> type[Strategy]:
+        if self.strategy:
+            return resolve(self.strategy)
+        if self.weights:
+            return Weights
+        from fincli.strategies.sizing import Sizing
+
+        return Sizing
+
+    @cached_property
+    def _params(self) -> dict[str, dict[str, str]]:
+        """Each parameter under its owner, "model" or "strategy", which a prefix may name."""
+        supplied = ("forecast", "frame")
+        owners = {"strategy": [name for name in typed.names(self._class) if name not in supplied]}
+        if self.model:
+            from fincli.models import registry
+
+            owners["model"] = typed.names(registry.settings_class(self.model))
+        routed: dict[str, dict[str, str]] = {"model": {}, "strategy": {}}
+        for given, value in self.params.items():
+            prefix, _, name = given.replace("-", "_").rpartition(".")
+            found = [each for each in owners if name in owners[each] and prefix in ("", each)]
+            if not found:
+                raise unknown("parameter", given, [n for names in owners.values() for n in names])
+            if len(found) > 1:
+                raise FincliError(
+                    f"The model and the strategy both have a parameter {name}. "
+                    f"Write model.{name} or strategy.{name}."
+                )
+            routed[found[0]][name] = value
+        return routed
+
+    @cached_property
+    def _fields(self) -> dict[str, Any]:
+        """The strategy's parameters, typed."""
+        fields = typed.parse(self._class, self._params["strategy"])
+        return {"skill": "validation"} | fields if self.model and not self.strategy else fields
+
+    @cached_property
+    def _forecast(self) -> Forecast | None:
+        if self.forecasts:
+            from fincli.data.forecast_file import read_forecasts
+
+            return read_forecasts(self.forecasts, self.market, **self.reading)
+        if not (self.model and self._split):
+            return None
+        from fincli.models import registry
+
+        arguments = (self.model, self.market, self._split, self._params["model"])
+        return registry.forecast(*arguments, seed=self.broker.seed, device=self.device)
+
+    def _strategy(self) -> Strategy:
+        cls, fields = self._class, dict(self._fields)
+        if self.weights:
+            from fincli.data.weights import read_weights
+
+            return Weights(read_weights(self.weights, self.market, **self.reading), **fields)
+        if self.model or self.forecasts:
+            if "forecast" in typed.names(cls):
+                fields["forecast"] = self._forecast
+            elif not defines(cls, "on_bar"):
+                raise FincliError(
+                    f"{cls.name} reads no forecast. Leave out --strategy to size the forecasts, "
+                    "or name a strategy whose on_bar calls ctx.forecast."
+                )
+        for name in typed.missing(cls, fields):
+            raise FincliError(f"{cls.name} has no default for {name}. Give --param {name}=VALUE.")
+        with blame(cls):
+            return cls(**fields)
