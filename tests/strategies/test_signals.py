@@ -10,8 +10,12 @@ NAN = np.nan
 
 
 @pytest.mark.parametrize("sides", [2, 4])
-def test_equity_equals_vectorbts_from_signals(sides):
+def test_equity_equals_vectorbts_from_signals(sides, monkeypatch):
     import vectorbt as vbt
+
+    # The same loop, interpreted: Numba cannot cache it, and would compile it on every run.
+    loop = vbt.portfolio.nb.simulate_from_signals_nb
+    monkeypatch.setattr(vbt.portfolio.nb, "simulate_from_signals_nb", loop.py_func)
 
     market = random_market(500)
     close, rng = market.close["A"], np.random.default_rng(sides)
