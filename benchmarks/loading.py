@@ -129,7 +129,9 @@ def refusals(folder: Path) -> None:
         gzip.compress(header) + many * (limits.FILE_ROWS // 10**6 + 1)
     )
     long = gzip.compress((b"2020-01-02," + b"0" * 1_012 + b"\n") * 2**14)
-    (folder / "unpacked.csv.gz").write_bytes(gzip.compress(header) + long * (limits.GZIP_BYTES // 2**24 + 1))
+    (folder / "unpacked.csv.gz").write_bytes(
+        gzip.compress(header) + long * (limits.GZIP_BYTES // 2**24 + 1)
+    )
     zeros = np.zeros(limits.FILE_ROWS + 1, np.int8)
     pyarrow.parquet.write_table(pa.table({"date": zeros, "close": zeros}), folder / "rows.parquet")
     rows = 200_000  # each asset has minutes of its own, so the grid is mostly empty

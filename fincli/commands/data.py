@@ -56,7 +56,7 @@ def import_(
 
     items = {"news": news, "fundamentals": fundamentals, "audio": audio}
     items |= {"books": books, "trades": trades}
-    options = {"items": items, "actions": actions, "adjusted": adjusted}
+    options: dict[str, Any] = {"items": items, "actions": actions, "adjusted": adjusted}
     options |= {"columns": columns, "date_format": date_format}
     request = _request(asset, path, calendar, timezone, label, **options)
     _show_stored(*import_files(request, replace))

@@ -50,6 +50,7 @@ def _table(sheet: Sheet, reading: Reading) -> tuple[Sheet, pd.DataFrame]:
         )
     sheet, times = timed_rows(sheet, time, reading.date_format)
     dates = labels(times.wall).normalize()
+    parts: list[tuple[object, np.ndarray]]
     if by_row:
         parts = [(_kinds(sheet), _any_value(sheet))]
     elif "split_to" in roles:

@@ -1,6 +1,7 @@
 """Splits, dividends and delistings: placing them on bars, and folding them into prices."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,9 @@ def table(rows: Sequence[tuple[int, int, str, float]]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
-NONE = table([])
+@cache
+def none() -> pd.DataFrame:
+    return table([])
 
 
 def place(
@@ -67,8 +70,8 @@ def fold(actions: pd.DataFrame, bars: Bars) -> tuple[Bars, pd.DataFrame]:
     steps = np.where(paid["kind"] == "split", paid["value"], 1 + yields)
     units = _running_product(paid, steps, bars.close.shape)
     delistings["value"] *= units[delistings["bar"], delistings["asset"]]
-    prices = [price * units for price in bars[:4]]
-    return Bars(*prices, bars.volume / units), delistings
+    opens, high, low, close = (price * units for price in bars[:4])
+    return Bars(opens, high, low, close, bars.volume / units), delistings
 
 
 def _running_product(at: pd.DataFrame, steps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

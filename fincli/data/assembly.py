@@ -67,7 +67,8 @@ def assemble(quotes: Mapping[str, Quotes], timings: Mapping[str, Timing]) -> tup
         groups.setdefault((timing.calendar_of(asset), each.size, timing.label), []).append(asset)
 
     clocks: list[Clock] = []
-    clock_of, placed = {}, {}
+    clock_of: dict[str, int] = {}
+    placed: dict[str, Quotes] = {}
     for (name, size, label), assets in groups.items():
         members = _on_one_scale({asset: quotes[asset] for asset in assets}, timings)
         placed |= members

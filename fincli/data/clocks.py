@@ -28,7 +28,7 @@ def bar_size(stamps: np.ndarray) -> int:
     usual = int(sizes[counts.argmax()])
     if usual < 20 * HOUR:
         return usual
-    if sizes[0] < 4 * DAY:
+    if sizes[0] < 4 * DAY or (len(steps) < 3 and usual != 7 * DAY and usual < 28 * DAY):
         return DAY
     return 7 * DAY if usual < 11 * DAY else max(round(usual / (30.4 * DAY)) * 30, 14) * DAY
 
@@ -116,7 +116,7 @@ class Clock:
         if self.label or self.size == DAY:
             return self.label != "end"
         if self.size < 30 * DAY:
-            return bool(np.isin(self.times.dayofweek, (6, 0)).mean() > 0.5)
+            return bool(np.isin(self.times.day_of_week, (6, 0)).mean() > 0.5)
         return bool(np.median(self.times.day) < 8)
 
     def _on_or_before(self, days: np.ndarray) -> np.ndarray:

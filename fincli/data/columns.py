@@ -32,7 +32,7 @@ PRICES = _words(
     low="low lowprice pxlow min tief najnizszy bas plusbas minimo minima 安値 最低 l",
     close="close closeprice closingprice closelast pxlast schlusskurs schluss zamkniecie cloture "
     "cierre fechamento chiusura 終値 收盘 last lastprice zuletzt dernier ultimo settle price "
-    "kurs nav c",
+    "kurs c",
     adj_close="adjclose adjustedclose closeadj adjcloseprice adjusted",
     volume="volume tickvol tickvolume vol totalvolume pxvolume sharestraded totaltradedquantity "
     "stucke volumen wolumen 出来高 成交量 v",

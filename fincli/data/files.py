@@ -9,7 +9,7 @@ import re
 import zipfile
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -21,7 +21,7 @@ from fincli.data.columns import TEXT_ROLES, Vocabulary, plain
 from fincli.data.sheet import Reading, Sheet
 from fincli.errors import FincliError
 
-Source = str | os.PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PARQUET, _LINES, _WORKBOOKS = (".parquet", ".pq"), (".jsonl", ".ndjson"), (".xlsx", ".xls", ".ods")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", *_PARQUET, *_LINES, *_WORKBOOKS)
@@ -145,7 +145,9 @@ def _workbook(path: Path, vocabulary: Vocabulary) -> Sheet:
     limits.check_workbook(path)
     try:
         with CalamineWorkbook.from_path(path) as book:
-            tabs = (book.get_sheet_by_name(name) for name in book.sheet_names)
+            tabs = (
+                book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+            )
             cells = max(tabs, key=lambda tab: tab.height).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise ValueError(error) from None

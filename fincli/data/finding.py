@@ -102,7 +102,8 @@ def _loose_key(name: str) -> str:
 def _in_tables(paths: list[Path], assets: list[str] | None, reading: Reading) -> dict[str, Prices]:
     """Read every file. An asset that is spread over several, such as one a year, is joined."""
     parts: dict[str, list[Callable[[], Prices]]] = {}
-    names, skipped = {}, []
+    names: dict[str, str] = {}
+    skipped = []
     for path in paths:
         try:
             held = price_files.read(path, reading)

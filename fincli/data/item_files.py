@@ -86,23 +86,22 @@ def _fundamentals(sheet: Sheet, reading: Reading) -> Table:
             "period that it covers ends weeks before it is known)",
             "--columns time=NAME",
         )
-    if "filed" in roles and "time" in roles:
-        sheet, found = times.timed_rows(sheet, roles["filed"], reading.date_format)
-        table = released(sheet, roles["filed"], _undisguised(found), reading.timezone)
-        accepted = _undisguised(times.optional(sheet, roles["time"], reading.date_format))
-        exact = released(sheet, roles["time"], accepted, reading.timezone)
-        table = pd.DataFrame({c: np.where(accepted.missing, table[c], exact[c]) for c in table})
-    else:
-        column = roles.get("time", roles.get("filed", 0))
-        sheet, found = times.timed_rows(sheet, column, reading.date_format)
-        table = released(sheet, column, _undisguised(found), reading.timezone)
+    table = pd.DataFrame({"released": np.full(len(sheet), times.NAT), "dated": False})
+    filings = [roles[role] for role in ("filed", "time") if role in roles]
+    for column in filings:  # the exact time, where there is one, overrides the date
+        found = _undisguised(times.optional(sheet, column, reading.date_format))
+        given = released(sheet, column, found, reading.timezone)
+        table = pd.DataFrame({c: np.where(found.missing, table[c], given[c]) for c in table})
     for role in ("period_start", "period_end"):
         wall = np.full(len(sheet), times.NAT)
         if role in roles:
             wall = times.optional(sheet, roles[role], reading.date_format).wall
         table[role] = labels(wall)
     table["unit"], table["form"] = _text(sheet, "unit"), _text(sheet, "form")
-    return _figures(sheet, table)
+    sheet, table = _figures(sheet, table)
+    if (untimed := table["released"].to_numpy() == times.NAT).any():
+        raise sheet.bad_cell(int(untimed.argmax()), filings[0], "A figure needs its filing date.")
+    return sheet, table
 
 
 def _figures(sheet: Sheet, table: pd.DataFrame) -> Table:

@@ -44,11 +44,8 @@ def find(rows: list[list[str]], vocabulary: Vocabulary) -> Layout:
         start = _first_values(rows, 0)
         return Layout([str(column + 1) for column in range(size)], start)
     start = _first_values(rows, best + 1)
-    size = max(size, max((at + 1 for at, cell in enumerate(header) if cell), default=0))
-    names = (header + [""] * size)[:size]
-    return Layout(
-        _with_tickers(names, rows[max(best - 1, 0) : best] + rows[best + 1 : start]), start
-    )
+    neighbours = rows[max(best - 1, 0) : best] + rows[best + 1 : start]
+    return Layout(_with_tickers(header, neighbours), start)
 
 
 def _is_value(cell: str) -> bool:

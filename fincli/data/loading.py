@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from fincli.data import action_files, files, finding, jumps, modalities, store
+from fincli.data import files, finding, jumps, store
 from fincli.data.assembly import Timing
 from fincli.data.calendars import CRYPTO
 from fincli.data.columns import asset_key, parse_choices
@@ -73,11 +73,18 @@ class Request:
         found = self._find(reading)
         assets = list(found)
         self.timing.check_assets(assets)
-        given, notes = None, []
+        given, notes = None, list[str]()
         if self.actions is not None:
+            from fincli.data import action_files
+
             given, notes = action_files.read(self.actions, assets, reading)
         own = {} if given is None else dict(list(given.groupby("asset")))
-        tables, more = modalities.read(self.items, assets, reading)
+        tables: dict[str, pd.DataFrame] = {}
+        if any(source is not None for source in self.items.values()):
+            from fincli.data import modalities
+
+            tables, more = modalities.read(self.items, assets, reading)
+            notes += more
         for role, name in reading.columns.items():
             if name and role not in reading.matched:
                 raise FincliError(f"--columns has {role}={name}, but no file has such a column.")
@@ -89,7 +96,7 @@ class Request:
             rows = table.groupby("asset").indices
             for asset, holding in holdings.items():
                 holding.items[name] = table if len(assets) == 1 else table.iloc[rows.get(asset, [])]
-        return holdings, notes + more
+        return holdings, notes
 
     def _find(self, reading: Reading) -> dict[str, Prices | Holding]:
         names = _names(self.assets)
@@ -153,6 +160,8 @@ def build(holdings: Mapping[str, Holding], notes: Sequence[str] = ()) -> Market:
             parts.setdefault(name, []).append(table if same else table.assign(asset=asset))
     if not parts:
         return market
+    from fincli.data import modalities
+
     tables = {name: pd.concat(each, ignore_index=True) for name, each in parts.items()}
     return modalities.attach(market, tables, next(iter(timings.values())).timezone)
 

@@ -11,12 +11,10 @@ import numpy as np
 import pandas as pd
 
 from fincli.data import actions as corporate
-from fincli.data import modalities
 from fincli.data.assembly import Timing, assemble
 from fincli.data.items import MODALITIES, Items, empty
 from fincli.data.quotes import Bars as Bars
 from fincli.data.quotes import Quotes, from_frame, show
-from fincli.data.sheet import Reading
 from fincli.data.timeline import Timeline, frozen
 from fincli.errors import FincliError, unknown
 
@@ -67,6 +65,9 @@ class Market:
         market = cls.from_quotes(quotes, timings, actions)
         if not items:
             return market
+        from fincli.data import modalities
+        from fincli.data.sheet import Reading
+
         reading = Reading(timezone=timing.timezone)
         tables, notes = modalities.read(items, market.assets, reading)
         market = market.replace(notes=(*market.notes, *notes))
@@ -165,7 +166,7 @@ class Market:
     @property
     def actions(self) -> pd.DataFrame:
         """bar (row), asset (column), kind and value of each split, dividend and delisting."""
-        return (corporate.NONE if self._actions is None else self._actions).copy(deep=False)
+        return (corporate.none() if self._actions is None else self._actions).copy(deep=False)
 
     @cached_property
     def split_factor(self) -> np.ndarray | None:

@@ -19,6 +19,7 @@ from fincli.data.times import Times, first_column, timed_rows
 from fincli.errors import FincliError
 
 _FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+_LONE_SERIES = ("value", "nav", "rate", "level", "index")
 _UNNAMED = ""  # the asset of a table that names none
 
 
@@ -79,9 +80,13 @@ def _layouts(sheet: Sheet) -> dict[str, dict[str, int]]:
         at for at in others if sheet.names[at].strip() and not sheet.names[at].startswith("__")
     ]
     series = [at for at in named if numbers.holds_numbers(sheet, at)]
-    some_fields = any(len(plain(sheet.names[at])) > 3 for at in fields.values())
-    if not series or some_fields or "asset" in sheet.roles:
+    # Columns such as open and volume, or a ticker column, show a table of one asset a row.
+    fielded = [at for at in fields.values() if len(plain(sheet.names[at])) > 2]
+    long = "asset" in sheet.roles and sheet.roles["asset"] not in series
+    if long or not series or (2 * len(fielded) >= len(series) and len(fielded) > 1):
         raise sheet.lacks("column of closing prices", "--columns close=NAME")
+    if len(series) == 1 and plain(sheet.names[series[0]]) in _LONE_SERIES:
+        return {_UNNAMED: {"close": series[0]}}
     closes = {sheet.names[at].strip(): {"close": at} for at in series}
     if len({asset_key(name) for name in closes}) < len(series):
         raise FincliError(f"{sheet.source} has two columns of one name. Remove or rename one.")
@@ -110,7 +115,7 @@ def _wide(
 ) -> Callable[[], Prices]:
     def prices() -> Prices:
         values = _values(sheet, columns)
-        rows = np.flatnonzero(~np.isnan(values.get("close", values.get("adj_close"))))
+        rows = np.flatnonzero(~np.isnan(values["close" if "close" in values else "adj_close"]))
         return _prices(sheet, times, values, rows, reading)
 
     return prices

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from fincli.data.files import Source
 from fincli.data.sheet import Reading, Sheet, WrongTable, distinct
 from fincli.errors import FincliError
 
-Sources = Source | Sequence[Source]
+Sources: TypeAlias = Source | Sequence[Source]
 # A reader returns the rows that it kept, and a table of them.
 Reader = Callable[[Sheet], tuple[Sheet, pd.DataFrame]]
 
@@ -62,9 +63,7 @@ def read_all(
     if not tables:
         raise FincliError(f"The list of {what} files is empty. Name a file, or pass None.")
     if others:
-        notes.append(
-            f"Left out of the {what}: {others:,} rows that name none of the loaded assets."
-        )
+        notes.append(f"Rows of {what} left out, as they name no loaded asset: {others:,}.")
     return pd.concat(tables, ignore_index=True), notes
 
 

@@ -106,8 +106,8 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
 def _write(path: Path, asset: str, holding: Holding) -> None:
     quotes = holding.quotes
     tables = {"prices": pd.DataFrame(quotes.bars._asdict(), index=quotes.times)}
-    extras = {"actions": holding.actions} | {name: holding.items.get(name) for name in MODALITIES}
-    extras = {name: each for name, each in extras.items() if each is not None and len(each)}
+    given = {"actions": holding.actions} | {name: holding.items.get(name) for name in MODALITIES}
+    extras = {name: each for name, each in given.items() if each is not None and len(each)}
     about = {
         "format": FORMAT,
         "asset": asset,

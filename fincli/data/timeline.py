@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -98,7 +98,8 @@ class Timeline:
 
     def bound(self, value: Any, name: str) -> int:
         """The first row at or after a "start", or the row after the last at or before an "end"."""
-        moment, side = _moment(value, name), "left" if name == "start" else "right"
+        moment = _moment(value, name)
+        side: Literal["left", "right"] = "left" if name == "start" else "right"
         if (self.dated or moment.tz is None) and moment == moment.normalize():
             day = np.datetime64(moment.date(), "D").astype(np.int64)
             return int(np.searchsorted(self.days, day, side))

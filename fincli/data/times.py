@@ -23,8 +23,8 @@ _CLOCK = (
 _WEEKDAY = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
 _OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "PST": -8}
 _OFFSETS |= {"PDT": -7}
-_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
-_FORMATS += ("%Y %m", "%b %Y")
+_FORMATS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
+_FORMATS += ["%Y %m", "%b %Y"]
 _SERIAL_EPOCH = 25_569  # 1970-01-01 in a spreadsheet
 _FIX = "Write it as 2023-10-18 or 2023-10-18T16:15:00-04:00, or describe it with --date-format."
 
@@ -103,9 +103,11 @@ def optional(sheet: Sheet, column: int, date_format: str | None) -> Times:
 
 def first_column(sheet: Sheet) -> int:
     """The time column: by its name, else by its type, else the first."""
-    if "time" in sheet.roles:
-        return sheet.roles["time"]
-    return next((at for at, each in enumerate(sheet.columns) if pa.types.is_temporal(each.type)), 0)
+    typed = [at for at, each in enumerate(sheet.columns) if pa.types.is_temporal(each.type)]
+    named = sheet.roles.get("time")
+    if named is None or (len(sheet.names[named]) < 3 and named not in typed and 0 in typed):
+        return typed[0] if typed else 0  # beside a column of dates, T is a ticker
+    return named
 
 
 def parse(sheet: Sheet, column: int, date_format: str | None) -> Times:

@@ -32,7 +32,7 @@ def read_weights(
             f"Every row of {sheet.source} is dated after the last bar of {market}. "
             "Check the dates, or load later prices."
         )
-    order = np.lexsort((moments[at], columns))
+    order = np.lexsort((moments[at], rows[at], columns))
     at, columns, values = at[order], columns[order], values[order]
     clash = (np.diff(columns) == 0) & (np.diff(moments[at]) == 0) & (np.diff(values) != 0)
     if clash.any():
@@ -89,21 +89,24 @@ def _rows(
     """Each time's first row that is not earlier, whether it is that row's own, and its order."""
     timeline = market.timeline
     dates = (times.wall % DAY == 0) & (timeline.dated or ~times.zoned)
-    if dates.all():  # a date means the close of its day
-        days, own = times.wall // DAY, timeline.days[: len(market)]
-        after = np.searchsorted(own, days, "right")
-        exact = own[after - 1] == days
-        return np.where(exact, after - 1, after), exact, days
+    days, sessions = times.wall // DAY, timeline.days[: len(market)]
+    after = np.searchsorted(sessions, days, "right")
+    on_session = sessions[after - 1] == days
+    closing = np.where(on_session, after - 1, after)  # a date means the close of its day
+    if dates.all():
+        return closing, on_session, times.wall
     if timeline.dated:
-        own, moments = timeline.clocks[0].cutoffs, times.in_zone(zone or timeline.zone)
-        moments = np.where(dates, timeline.clocks[0].day_end(times.wall // DAY), moments)
-        own = np.where(np.isin(timeline.known_at, moments), timeline.known_at, own)
+        moments = times.in_zone(zone or timeline.zone)
+        own = timeline.known_at
+        own = np.where(np.isin(own, moments), own, timeline.clocks[0].cutoffs)
     else:
         naive = zone is None and times.instants is None
         index = labels(times.wall) if naive else labels(times.in_zone(zone or timeline.zone), "UTC")
         own, moments = timeline.stamps, timeline.as_stamps(index)
     rows = np.searchsorted(own[: len(market)], moments)
-    return rows, own[rows.clip(max=len(market) - 1)] == moments, moments
+    exact = own[rows.clip(max=len(market) - 1)] == moments
+    dates &= timeline.dated | ~exact  # in a market that trades at midnight, it is a bar's time
+    return np.where(dates, closing, rows), np.where(dates, on_session, exact), moments
 
 
 def _notes(sheet: Sheet, rows: np.ndarray, exact: np.ndarray, bars: int) -> tuple[str, ...]:
