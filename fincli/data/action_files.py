@@ -37,7 +37,9 @@ def _table(sheet: Sheet, reading: Reading) -> tuple[Sheet, pd.DataFrame]:
     # The kind may be spelled by the file's name or the date's: splits.csv, delisting_date.
     hint = _kind_in(f"{sheet.names[time]} {Path(sheet.source).name}")
     columns = {kind: roles[kind] for kind in ("split", "dividend") if kind in roles}
-    by_row = "kind" in roles and matches(sheet.text(roles["kind"]), "(?i)split|div|delist").any()
+    by_row = "kind" in roles and (
+        "value" in roles or matches(sheet.text(roles["kind"]), "(?i)split|div|delist").any()
+    )
     if not (
         by_row
         or columns

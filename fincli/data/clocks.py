@@ -88,8 +88,20 @@ class Clock:
     def cutoffs(self) -> np.ndarray:
         """The earliest that each bar may have closed: what was public then is safe to use."""
         days = self.last_days if self.label else self._on_or_before(self.days)
-        opens, closes = self.calendar.hours(days)
-        return opens if self.calendar.name == OWN else closes
+        return self.bells.hours(days)[1] if self.bells else self.calendar.hours(days)[0]
+
+    @cached_property
+    def bells(self) -> Calendar | None:
+        """The calendar whose closing times the bars keep, or None if those are unknown."""
+        if self.calendar.name != OWN:
+            return self.calendar
+        if self.calendar_name in (OWN, CRYPTO) or self.calendar.weekmask != "1111100":
+            return None
+        # Every session of the exchange in the given zone, and more: its holidays were filled in.
+        exchange = calendars.named(self.calendar_name)
+        days = np.arange(self.days[0], self.days[-1] + 1)
+        absent = ~np.isin(days[exchange.is_session(days)], self.days)
+        return exchange if exchange.zone == self.timezone and not absent.any() else None
 
     @cached_property
     def last_days(self) -> np.ndarray:

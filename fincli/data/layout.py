@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import accumulate
 from typing import NamedTuple
 
 from fincli.data.columns import Vocabulary, plain
@@ -61,10 +62,16 @@ def _first_values(rows: list[list[str]], first: int) -> int:
     return first
 
 
+def _unmerged(row: list[str]) -> list[str]:
+    return list(accumulate(row, lambda last, cell: cell or last))
+
+
 def _with_tickers(names: list[str], neighbours: list[list[str]]) -> list[str]:
     """Fold the second header row of a pandas frame of (field, ticker) into the names."""
     repeated = len(set(names[1:])) < len(names[1:]) and all(names[1:])
     for row in neighbours:
+        if row and {plain(row[0]), plain(names[0])} == {"price", "ticker"}:  # merged in a workbook
+            names, row = _unmerged(names), _unmerged(row)
         full = len(row) >= len(names) and all(row[1 : len(names)])
         if full and (plain(row[0]) in _TICKER_ROW or (repeated and not row[0])):
             return [

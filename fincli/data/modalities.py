@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fincli.data import item_files
-from fincli.data.calendars import DAY, OWN, labels, to_instants, to_wall
+from fincli.data.calendars import DAY, labels, to_instants, to_wall
 from fincli.data.items import MODALITIES, Items
 from fincli.data.sheet import Reading
 from fincli.data.sources import Sources, read_all
@@ -50,7 +50,7 @@ def attach(market: "Market", tables: Mapping[str, pd.DataFrame], zone: str | Non
         rest = [each for each in usable if each not in (*fixed, "released", "dated")]
         columns = {time: labels(instants, "UTC"), **{c: usable[c].array for c in fixed + rest}}
         items[name] = Items(pd.DataFrame(columns | {"bar": market.times[rows]}, copy=False), rows)
-    if items and market.timeline.dated and market.timeline.clocks[0].calendar.name == OWN:
+    if items and market.timeline.dated and not market.timeline.clocks[0].bells:
         notes.append(
             "The bars fit no known calendar, so their closing time is unknown and each item waits "
             "for the next day's bar. Name the exchange with --calendar to use its real closes."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,13 +38,16 @@ def read_all(
 ) -> tuple[pd.DataFrame, list[str]]:
     """One table with an `asset` column, holding the rows of `assets`, and notes on the rest."""
     tables, notes, others = [], [], 0
-    for source in sources if isinstance(sources, list | tuple) else [sources]:
+    listed: Sequence[Any] = sources if isinstance(sources, list | tuple) else [sources]
+    for source in listed:
         folder = not isinstance(source, pd.DataFrame) and files.existing(source).is_dir()
         members: Sequence[Source] = files.listing(files.existing(source)) if folder else [source]
         found, wrong = [], []
         for member in members:
             try:
-                sheet, table = reader(files.read(member, vocabulary, reading, f"The {what}"))
+                sheet, table = reader(
+                    files.read(member, vocabulary, reading, f"The frame of {what}")
+                )
             except WrongTable as error:
                 if not folder:
                     raise

@@ -71,7 +71,7 @@ class Times:
 def timed_rows(sheet: Sheet, column: int, date_format: str | None) -> tuple[Sheet, Times]:
     """The times in `column`, joined to a column of clock times if there is one, and their rows.
 
-    Empty rows go, and so does a total or a credit under the table. Other rows need a time.
+    Empty rows go, and so do a repeated header and a total or credit under the table.
     """
     times = _with_clock(sheet, column, date_format)
     missing = times.missing
@@ -84,7 +84,8 @@ def timed_rows(sheet: Sheet, column: int, date_format: str | None) -> tuple[Shee
     total = matches(cells[column], r"^\D*\pL\D*$") | matches(cells[0], r"(?i)^\s*(total|sum)")
     remark = (filled == 1) & matches(cells[0], r"^\s*[^\d\s]")
     below = rows > np.flatnonzero(~missing).max(initial=-1)
-    wrong = (filled > 0) & ~((total | remark) & below & ~missing.all())
+    header = mask(pc.equal(cells[column], sheet.names[column] or "\0"))  # of a file joined on
+    wrong = (filled > 0) & ~header & ~((total | remark) & below & ~missing.all())
     if wrong.any():
         raise sheet.bad_cell(int(rows[wrong.argmax()]), column, _FIX)
     kept = np.flatnonzero(~missing)
@@ -220,6 +221,8 @@ def _to_datetime(text: object, pattern: str, utc: bool = False) -> np.ndarray:
 def _from_format(text: pa.ChunkedArray, pattern: str) -> Times | None:
     """None if the format fits none of the first rows: it was meant for another file."""
     zoned = "%z" in pattern.lower()
+    if re.fullmatch("(%[YymdHMS])+", pattern):  # held as a number, 01022024 has lost its zero
+        text = pc.utf8_lpad(text, len(pattern) + 2 * ("%Y" in pattern), "0")
     if (_to_datetime(text[:100].to_pandas(), pattern, zoned) == NAT).all():
         return None
     stamps = _to_datetime(text.to_pandas(), pattern, zoned)
@@ -233,6 +236,7 @@ def _from_text(sheet: Sheet, column: int, text: pa.ChunkedArray, pattern: str | 
         digits = pc.replace_substring(pc.if_else(pa.array(numeric), text, "0"), ",", ".")
         whole = not matches(digits, r"\D|\d{20}").any()
         return _from_numbers(digits.cast(pa.uint64() if whole else pa.float64()).to_numpy())
+    text = pc.replace_substring_regex(text, r"^(\d{8})[ T](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4")
     codes, dates = distinct(pc.utf8_trim(pc.replace_substring_regex(text, _CLOCK, " "), " ,"))
     days = _to_datetime(dates, pattern) if pattern else np.full(len(dates), NAT)
     if (days == NAT).all():

@@ -20,7 +20,7 @@ def read_weights(
 
     A row between bars is decided at the next one. `attrs["notes"]` says how many were.
     """
-    sheet = files.read(path, WEIGHTS, Reading(), "The weights")
+    sheet = files.read(path, WEIGHTS, Reading(), "The frame of weights")
     time = first_column(sheet)
     sheet, times = timed_rows(sheet, time, date_format)
     if not len(sheet):

@@ -103,6 +103,15 @@ def test_bars_of_no_calendar_need_a_zone_and_then_wait_a_day(bars):
     assert bars_of(Market.from_frames(frames, news=news, calendar="XNYS").news) == ["2023-01-11"]
 
 
+def test_an_exchanges_bars_with_holidays_filled_in_keep_its_close(bars):
+    days = pd.bdate_range("2023-01-02", "2023-02-28")
+    news = pd.DataFrame({"time": ["2023-01-11 15:00", "2023-01-11 16:15"], "text": "x"})
+    filled = Market.from_frames({"X": bars(days)}, news=news, timezone=NEW_YORK)
+    assert bars_of(filled.news) == ["2023-01-11", "2023-01-12"]
+    foreign = Market.from_frames({"X": bars(days.drop("2023-01-06"))}, news=news, timezone=NEW_YORK)
+    assert bars_of(foreign.news) == ["2023-01-12", "2023-01-12"]
+
+
 def test_counts_and_absences_are_stated(write, prices):
     write(prices.read_text(), "Y.csv")
     write(prices.read_text(), "Z.csv")

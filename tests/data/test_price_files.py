@@ -36,6 +36,8 @@ SAME = {
     "credit below": CLEAN + "Downloaded on 2024-02-01\n",
     "trailing separator": f"{HEADER}2024-01-12,{FIRST},\n2024-01-16,{SECOND},\n",
     "exact duplicate": CLEAN + f"2024-01-12,{FIRST}\n",
+    "two files joined": CLEAN.replace("0\n2024", f"0\n{HEADER}2024"),
+    "compact times": dated("20240112 160000", "20240116 160000"),
     "no header": f"1705017600000,{FIRST},7\n1705363200000,{SECOND},8\n",
     "numbered": "Date,1. open,2. high,3. low,4. close,5. volume\n" + CLEAN.removeprefix(HEADER),
     "three header rows": "Price,Open,High,Low,Close,Volume\nTicker,X,X,X,X,X\nDate,,,,,\n"
@@ -120,6 +122,8 @@ def test_options_settle_ambiguity(write):
     path = write(dated("01/02/2024", "02/02/2024").replace("close", "end"))
     market = load("X", path, columns="close=End", date_format="%d/%m/%Y")
     assert next(iter(market.close["X"].items())) == (pd.Timestamp("2024-02-01"), 1205)
+    digits = load("X", write(dated("01022024", "02022024")), date_format="%d%m%Y")
+    assert digits.times.equals(market.times)
     with pytest.raises(FincliError, match="no file has"):
         load("X", write(CLEAN), columns="close=Ende")
 
@@ -152,6 +156,14 @@ def test_long_and_wide_tables(write, text):
     assert set(load(None, write(text)).assets) == {"0700", "C"}
     with pytest.raises(FincliError, match="'D'"):
         load("D", write(text))
+
+
+def test_a_workbook_with_merged_header_cells(tmp_path):
+    columns = pd.MultiIndex.from_product(
+        [["Close", "Volume"], ["A", "B"]], names=["Price", "Ticker"]
+    )
+    pd.DataFrame([[1, 2, 3, 4]] * 2, EXPECTED.index, columns).to_excel(tmp_path / "x.xlsx")
+    assert load(None, tmp_path / "x.xlsx").frame("B").iloc[0].tolist() == [2, 2, 2, 2, 4]
 
 
 def test_tickers_that_spell_column_names_stay_tickers(write):
