@@ -8,11 +8,11 @@ from numba import njit
 
 from fincli.backtest.broker import Broker
 from fincli.backtest.indicators import over_own_bars
+from fincli.data.correlation import REFRESH, recent_correlation
 from fincli.data.market import Market
 from fincli.strategies import history
 
 _YEAR = 365 * 86_400 * 10**9
-_LOOKBACK, _REFRESH = 252, 21  # Rows behind a correlation matrix, and rows that it serves.
 
 
 def kelly_weights(
@@ -45,14 +45,13 @@ def kelly_weights(
     moves, unit = np.nan_to_num(returns), history.carried(fraction / std, present)
     ideal, held = np.zeros((2, len(market.assets)))
     caps = float(broker.leverage), float(broker.max_short)
-    step = _REFRESH if len(market.assets) > 1 else len(market)
+    step = REFRESH if len(market.assets) > 1 else len(market)
     for first in range(start, len(market), step):
         rows = slice(first, first + step)
         if trust[rows].any() or ideal.any():
-            past = slice(max(first + 1 - _LOOKBACK, 0), first + 1)
-            days = market.days[past] if market.mixed else None
+            correlation = recent_correlation(market, returns, first)
             inputs = terms[rows], unit[rows], free[rows], moves[rows]
-            _trade(correlation(returns[past], days), *inputs, *caps, ideal, held, out[rows])
+            _trade(correlation, *inputs, *caps, ideal, held, out[rows])
     return np.where(present & history.listed(market), out, np.nan)
 
 
@@ -63,29 +62,6 @@ def trading_cost(broker: Broker, market: Market) -> np.ndarray:
     )
     adverse = np.sqrt(2 / np.pi) if broker.slippage_sign == "adverse" else 0
     return fee + adverse * slippage + spread / 2 + unit_fee / market.bars.close
-
-
-def correlation(returns: np.ndarray, days: np.ndarray | None = None) -> np.ndarray:
-    """The correlation of `returns` [n, N], shrunk towards one common correlation.
-
-    The prior counts as N + 20 rows, which keeps the matrix well conditioned with more assets than
-    rows. Shrinking to zero instead would hide the market's risk. `days` sums the rows of each
-    day first, for assets that close at different times.
-    """
-    seen, values = ~np.isnan(returns), np.nan_to_num(returns)
-    if days is not None:
-        firsts = np.unique(days, return_index=True)[1]
-        seen, values = np.logical_or.reduceat(seen, firsts), np.add.reduceat(values, firsts)
-    size, assets = np.linalg.norm(values, axis=0), values.shape[1]
-    scores, moving = values / np.where(size > 0, size, 1), np.count_nonzero(size)
-    sample = scores.T @ scores
-    common = np.clip((sample.sum() - moving) / max(moving * (moving - 1), 1), 0, 0.9)
-    rows = seen.sum(axis=0)
-    own = np.sqrt(rows / (rows + assets + 20))
-    prior = np.sqrt(1 - own**2)
-    shrunk = np.outer(own, own) * sample + np.outer(prior, prior) * common
-    np.fill_diagonal(shrunk, 1)
-    return shrunk
 
 
 def _band(

@@ -1,6 +1,7 @@
 """From forecasts to positions."""
 
 from dataclasses import field
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -10,6 +11,7 @@ from fincli.data.forecast import Forecast
 from fincli.data.market import Market
 from fincli.errors import FincliError
 from fincli.strategies import history
+from fincli.strategies.cvar import Scenarios, limited
 from fincli.strategies.kelly import kelly_weights, trading_cost
 from fincli.strategies.ranking import Ranking
 from fincli.strategies.skill import EVIDENCE, Skill, measure
@@ -28,6 +30,8 @@ class Sizing(Ranking):
     """The fraction of the Kelly position."""
     skill: Record = "past"
     """What shrinks the mean: all earlier forecasts, those before the first traded bar, or none."""
+    cvar: float | None = None
+    """The most that the book may lose over the next bar, on average in its worst 5% of cases."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,12 +43,15 @@ class Sizing(Ranking):
         self._require_choice("sizing", get_args(Method))
         self._require_choice("skill", get_args(Record))
         self._require_number("kelly", 0, 1)
+        share = self.cvar is None or (isinstance(self.cvar, Real) and 0 < self.cvar < 1)
+        self._require("cvar", share, "a share of equity between 0 and 1, such as 0.02 for 2%")
 
     @property
     def params(self) -> dict[str, Any]:
         """The fields that this method of sizing reads."""
         reads = {"kelly": ("kelly", "skill"), "long-short": ("quantile", "gross", "rebalance")}
-        return {name: getattr(self, name) for name in ("sizing", *reads.get(self.sizing, ()))}
+        names = ("sizing", *reads.get(self.sizing, ()), *(("cvar",) if self.cvar else ()))
+        return {name: getattr(self, name) for name in names}
 
     def weights(self, market: Market) -> np.ndarray:
         mean, std = self.forecast.on(market)
@@ -53,12 +60,21 @@ class Sizing(Ranking):
         present = history.has_bar(market)
         mean[~(present & history.listed(market))] = np.nan
         if self.sizing == "kelly":
-            return self._kelly(mean, std, market)
-        # A forecast stands until its asset's next bar, whatever other assets close meanwhile.
-        standing = history.carried(mean, present)
-        if self.sizing == "sign":
-            return self._sign(standing, market)
-        return self._long_short(standing, market, self.rebalance or "bar")
+            targets, std = self._kelly(mean, std, market)
+        else:
+            # A forecast stands until its asset's next bar, whatever other assets close meanwhile.
+            standing = history.carried(mean, present)
+            targets = (
+                self._sign(standing, market)
+                if self.sizing == "sign"
+                else self._long_short(standing, market, self.rebalance or "bar")
+            )
+        if self.cvar is None:
+            return targets
+        scenarios = Scenarios(self.forecast, _filled(std, market), market)
+        targets, cuts = limited(targets, scenarios, self._start, self.cvar)
+        self._note(f"The limit of {self.cvar:.2%} on sampled CVaR cut the book on {cuts:,} bars.")
+        return targets
 
     def _sign(self, mean: np.ndarray, market: Market) -> np.ndarray:
         broker = self._broker
@@ -72,10 +88,11 @@ class Sizing(Ranking):
         weights = sides / np.maximum(forecast.sum(axis=1, keepdims=True), 1)
         return np.where(history.has_bar(market) & history.listed(market), weights, np.nan)
 
-    def _kelly(self, mean: np.ndarray, std: np.ndarray, market: Market) -> np.ndarray:
+    def _kelly(self, mean: np.ndarray, std: np.ndarray, market: Market) -> tuple[np.ndarray, ...]:
+        """The targets, and the deviations that they were sized by."""
         start, broker = self._start, self._broker
         if (~(std > 0) & ~np.isnan(mean)).any():
-            std = np.where(std > 0, std, np.sqrt(ema(history.returns(market) ** 2, 32)))
+            std = _filled(std, market)
         std = np.where((std > 0) & ~np.isnan(mean), std, np.nan)
         if self.skill == "full":
             trust = np.ones(len(market))
@@ -94,7 +111,7 @@ class Sizing(Ranking):
                 f"too small for a trading cost of {np.nanmean(trading_cost(broker, market)):.3%} "
                 "each way and financing."
             )
-        return out
+        return out, std
 
     def _explain(self, skill: Skill) -> None:
         count, slope, t, trust, surprise = (each[-1] for each in skill)
@@ -122,6 +139,11 @@ class Sizing(Ranking):
                 f"Returns were {np.sqrt(surprise):.1f} times as wide as the forecasts' std, so "
                 "sizing widened it to match."
             )
+
+
+def _filled(std: np.ndarray, market: Market) -> np.ndarray:
+    """`std`, with trailing volatility where it is missing."""
+    return np.where(std > 0, std, np.sqrt(ema(history.returns(market) ** 2, 32)))
 
 
 def _refuse(bad: np.ndarray, values: np.ndarray, market: Market, name: str, words: str) -> None:

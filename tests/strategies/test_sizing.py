@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 import fincli
 from fincli import Broker, FincliError
+from fincli.data.correlation import correlation
 from fincli.data.forecast import Forecast
 from fincli.models import synthetic
 from fincli.strategies import kelly, skill
@@ -77,7 +78,7 @@ def test_a_lasting_forecast_smaller_than_the_fee_is_held_with_few_trades():
 
 def test_the_solver_finds_the_optimum_of_a_general_optimiser():
     rng, n = np.random.default_rng(0), 6
-    corr = kelly.correlation(rng.normal(size=(200, n)) + rng.normal(size=(200, 1)))
+    corr = correlation(rng.normal(size=(200, n)) + rng.normal(size=(200, 1)))
     edge, book, band = rng.normal(size=n), rng.normal(size=n), np.full(n, 0.3)
     terms = np.stack([edge, edge + 0.1, np.full(n, 0.2), band])
 
@@ -105,7 +106,7 @@ def test_shrunk_correlation_is_well_conditioned_and_keeps_the_common_risk():
     rng = np.random.default_rng(0)
     returns = rng.normal(size=(60, 300)) + rng.normal(size=(60, 1))
     returns[:, 0], returns[:40, 1] = NAN, NAN
-    corr = kelly.correlation(returns)
+    corr = correlation(returns)
     assert np.linalg.eigvalsh(corr).min() > 0.3
     assert corr.mean() == pytest.approx(0.5, abs=0.1)
 
