@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MODELS = {
     "msjd": ("msjd.settings:MsjdSettings", "msjd.predictor:Msjd"),
+    "mmnsde": ("mmnsde.settings:MmnsdeSettings", "mmnsde.predictor:Mmnsde"),
     "garch": ("base:Settings", "baselines:Garch"),
     "constant": ("base:Settings", "baselines:Constant"),
 }

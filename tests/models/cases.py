@@ -13,7 +13,12 @@ QUICK = {
     "explicit_epochs": 2,
     "epochs": 1,
 }
-PARAMS = {"msjd": QUICK, "garch": {}, "constant": {}}
+PARAMS = {
+    "msjd": QUICK,
+    "mmnsde": {"horizon": 3, "epochs": 1, "width": 4, "hidden": 4},
+    "garch": {},
+    "constant": {},
+}
 
 
 def frames(bars=400, assets=1, seed=0):

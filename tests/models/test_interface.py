@@ -76,7 +76,8 @@ def test_missing_bars_and_late_listings_get_no_forecast_and_disturb_none(name):
     made = pd.DataFrame(np.isfinite(forecast.std), forecast.times, forecast.assets)
     assert made["SIM1"].all() and list(made.index[~made["SIM2"]]) == list(days[[330, 331]])
     # Only a model shared between assets can serve one that it never trained on.
-    assert list(made.index[made["SIM3"]]) == (list(days[360:]) if name == "msjd" else [])
+    first = {"msjd": 360, "mmnsde": 375}.get(name, len(days))  # A baseline never fitted it.
+    assert list(made.index[made["SIM3"]]) == list(days[first:])
     assert not made["SIM4"].any() and "SIM4: too few bars" in forecast.notes[-1]
 
 

@@ -1,0 +1,1 @@
+"""MM-NSDE: a neural SDE whose drift and diffusion adapt to an inferred state."""

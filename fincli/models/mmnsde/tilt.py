@@ -1,0 +1,53 @@
+"""A linear drift and log-volatility for each bar ahead, which the SDE's own terms add to.
+
+A few thousand noisy returns cannot teach a network what a regression finds at once. These are
+estimated first and then held, so the network learns shape, state and what a line misses.
+"""
+
+import numpy as np
+
+from fincli.models.features import DIRECTION, NAMES
+from fincli.models.regression import sparse_regression
+from fincli.models.windows import MIN_TRAIN, Examples
+
+MAX_EXAMPLES = 50_000
+
+PRIOR = 150.0
+"""The precision of a log-volatility weight before any data: a deviation of 0.08."""
+
+
+def estimate(examples: Examples, horizon: int) -> np.ndarray:
+    """Weights [horizon, 2, 1 + features] of a constant and the decision bar's features.
+
+    They give the mean simple return and the log of its deviation, over the recent deviation.
+    """
+    windows = examples.windows
+    samples = examples.samples[:: -(-len(examples) // MAX_EXAMPLES)]
+    inputs = np.column_stack([np.ones(len(samples)), windows.values[samples]])
+    ahead = np.expm1(windows.future(samples, horizon, examples.stop)) / windows.scale[samples, None]
+    signed = 1 + len(DIRECTION)
+    weights = np.zeros((horizon, 2, 1 + len(NAMES)))
+    for bar, target in enumerate(ahead.T):
+        known = ~np.isnan(target)
+        if known.sum() >= MIN_TRAIN:
+            rows, target = inputs[known], target[known]
+            drift = sparse_regression(rows[:, :signed], target.clip(-4, 4))
+            weights[bar, 0, :signed] = drift
+            weights[bar, 1] = log_deviation(rows, (target - rows[:, :signed] @ drift).clip(-8, 8))
+    return weights
+
+
+def log_deviation(inputs: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Weights [F] by which inputs [n, F], the first a constant, give the log deviation of `errors`.
+
+    It is a ridge fit of Laplace's likelihood, which one outlier moves far less than a Gaussian's.
+    The scale is that of a Gaussian with the same mean absolute error.
+    """
+    sizes = np.abs(errors) * np.sqrt(np.pi / 2)
+    prior = np.array([1.0] + [PRIOR] * (inputs.shape[1] - 1))
+    step = np.linalg.inv(inputs.T @ inputs + np.diag(prior))
+    weights = np.zeros(inputs.shape[1])
+    for _ in range(30):
+        excess = np.minimum(sizes * np.exp(-inputs @ weights), 20) - 1
+        weights += 0.5 * step @ (inputs.T @ excess - prior * weights)
+    return weights
