@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from fincli import __version__
-from fincli.commands import backtest, data, store
+from fincli.commands import backtest, data, forecast, reproduce, store
 from fincli.errors import FincliError
 
 
@@ -25,9 +25,17 @@ class _Commands(TyperGroup):
 app = typer.Typer(
     cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
-for command in (backtest.backtest, backtest.audit, store.runs, store.report, store.sql):
+for command in (
+    backtest.backtest,
+    backtest.audit,
+    forecast.forecast,
+    store.runs,
+    store.report,
+    store.sql,
+):
     app.command()(command)
 app.add_typer(data.app, name="data")
+app.add_typer(reproduce.app, name="reproduce")
 
 
 def _version(asked: bool) -> None:

@@ -29,7 +29,7 @@ Texts = list[str] | None
 
 
 def experiment(
-    model: Annotated[str | None, _what("msjd, garch or constant.", "NAME")] = None,
+    model: Annotated[str | None, _what("msjd, mmnsde, garch or constant.", "NAME")] = None,
     strategy: Annotated[
         str | None,
         _what(
@@ -102,7 +102,7 @@ def experiment(
     terms |= {name: by_asset(name, texts, float) for name, texts in costs.items() if texts}
     make: Callable[..., Broker] = Broker.paper if protocol == "paper" else Broker
     broker = make(seed=seed, whole_units=whole_units, **terms)
-    params = _pairs(param or [])
+    params = pairs(param or [])
 
     reading = {"date_format": date_format, "timezone": timezone}
     market = load(
@@ -168,7 +168,7 @@ def by_asset(name: str, texts: list[str], convert: Callable[[str], Any]) -> Any:
     return values["*"] if values.keys() == {"*"} else values
 
 
-def _pairs(texts: list[str]) -> dict[str, str]:
+def pairs(texts: list[str]) -> dict[str, str]:
     for text in texts:
         if "=" not in text:
             raise FincliError(f"--param {text} has no value. Write --param NAME=VALUE.")

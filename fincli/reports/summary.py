@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from fincli.reports import wording
-from fincli.reports.catalog import GROUPS, METRICS
+from fincli.reports.catalog import GROUPS, METRICS, percent
 from fincli.reports.run import Run
 
 SECTIONS = (
@@ -85,6 +86,44 @@ def show_runs(runs: Iterable[Mapping[str, Any]]) -> None:
     for column in (table.columns[0], *table.columns[3:]):
         column.no_wrap = True
     Console().print(table)
+
+
+def next_bar_as_json(
+    model: str, table: pd.DataFrame, notes: Iterable[str], paths: Path | None
+) -> dict[str, Any]:
+    """What `fincli forecast --json` prints, from a table with a row for each asset."""
+    rows = table.assign(time=_labels(table)).reset_index().to_dict("records")
+    return {"model": model, "forecasts": rows, "paths": paths and str(paths), "notes": list(notes)}
+
+
+def show_next_bar(
+    model: str, table: pd.DataFrame, notes: Iterable[str], paths: Path | None
+) -> None:
+    """Print each asset's next return and position, then the notes."""
+    lines = [
+        (
+            row["asset"],
+            row["time"],
+            *map(percent, (row["mean"], row["std"], row["quantiles"][4], row["quantiles"][94])),
+            *(f"{row[name]:z.2f}x" for name in ("held", "target")),
+        )
+        for row in next_bar_as_json(model, table, notes, paths)["forecasts"]
+    ]
+    console = Console()
+    console.print(_text(f"{model}: the return to the next close", "bold"))
+    headings = ["Asset", "Last bar", "Mean", "Std", "5%", "95%", "Held", "Target"]
+    console.print(_table(headings, [lines], labels=2))
+    for note in notes:
+        console.print(_text(note), soft_wrap=True)
+    if paths is not None:
+        console.print(Text.assemble(("Paths: ", "bold"), _text(paths)), soft_wrap=True)
+
+
+def _labels(table: pd.DataFrame) -> list[str]:
+    """ISO times; a daily bar's is its date."""
+    times = pd.DatetimeIndex(table["time"])
+    dates = times.tz is None and times.is_normalized
+    return [(time.date() if dates else time).isoformat() for time in times]
 
 
 def _text(value: object, style: str = "") -> Text:

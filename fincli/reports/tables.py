@@ -58,6 +58,7 @@ COLUMNS: dict[str, dict[str, str]] = {
         **{"time": TIME, "asset": TEXT, "mean": REAL, "std": REAL},
         **{"quantiles": REALS, "realized": REAL},
     },
+    "outlook": {"time": TIME, "asset": TEXT, "step": WHOLE, "quantiles": REALS},
     "diagnostics": {"chart": TEXT, "line": TEXT, "time": TIME, "value": REAL},
     "chart_prices": {"time": TIME, "asset": TEXT, "close": REAL},
 }
@@ -110,10 +111,11 @@ def tables_of(result: Result, benchmark: Result | None) -> dict[str, pa.Table]:
     if traded := traded_forecast(result):
         sources["forecasts"] = _forecasts(*traded)
         sources["diagnostics"] = _diagnostics(traded[0])
-    return {name: _table(name, sources.get(name)) for name in COLUMNS}
+    return {name: table(name, sources.get(name)) for name in COLUMNS}
 
 
-def _table(name: str, source: Mapping[str, Any] | None) -> pa.Table:
+def table(name: str, source: Mapping[str, Any] | None) -> pa.Table:
+    """The table `name` from its columns, or with no rows."""
     if source is None:
         return schema(name).empty_table()
     return pa.table({key: _array(source[key], kind) for key, kind in COLUMNS[name].items()})

@@ -13,7 +13,7 @@ from matplotlib import pyplot as plt
 from fincli.errors import FincliError
 from fincli.reports import catalog, wording
 from fincli.reports.catalog import GROUPS
-from fincli.reports.page import charts, drawing, listings
+from fincli.reports.page import charts, drawing, fan, listings
 from fincli.reports.run import Run
 
 HEADLINE = ("arr", "sharpe", "mdd", "cvar95")
@@ -70,6 +70,8 @@ def _ours(run: Run) -> dict[str, Any]:
         "bands": list(charts.bands(run, axis)),
         "calibration": list(charts.calibration(run)),
         "diagnostics": list(charts.diagnostics(run, axis)),
+        "fans": list(fan.fans(run)),
+        "densities": list(fan.densities(run)),
         "drawdowns": listings.drawdowns(run),
         "trades": listings.trades(run),
         "profit_by_cost": listings.profit_by_cost(run),

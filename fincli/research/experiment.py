@@ -19,8 +19,11 @@ from fincli.strategies.registry import resolve
 from fincli.strategies.weights import Weights
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from fincli.reports.run import Run
     from fincli.research.audit import Verdict
+    from fincli.research.outlook import Outlook
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,7 +66,24 @@ class Experiment:
             notes.append(
                 f"vectorbt's books of the same fills differ by at most {gap:.3g} in equity."
             )
-        return snapshot(result, self._split, settings, notes)
+        run = snapshot(result, self._split, settings, notes)
+        if self.model:
+            run = dataclasses.replace(run, tables=run.tables | {"outlook": self.outlook.fan()})
+        return run
+
+    @cached_property
+    def outlook(self) -> "Outlook":
+        """What the model expects after the last traded bar."""
+        from fincli.research.outlook import Outlook
+
+        if not (self.model and self._split and self._forecast is not None):
+            raise FincliError("A forecast needs a model, as in: fincli forecast --model mmnsde")
+        fitted = (self.model, self.market, self._split, self._params["model"], self._forecast)
+        return Outlook(*fitted, self.broker.seed, self.device)
+
+    def next_bar(self) -> "tuple[pd.DataFrame, tuple[str, ...]]":
+        """`Outlook.next_bar`, for this experiment's sizing and broker."""
+        return self.outlook.next_bar(self._strategy(), self.broker)
 
     def audit(self) -> "list[Verdict]":
         """Look for look-ahead: in the model with its sizing, and in any other strategy."""
