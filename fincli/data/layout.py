@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from itertools import accumulate
 from typing import NamedTuple
 
 from fincli.data.columns import Vocabulary, plain
@@ -63,7 +62,10 @@ def _first_values(rows: list[list[str]], first: int) -> int:
 
 
 def _unmerged(row: list[str]) -> list[str]:
-    return list(accumulate(row, lambda last, cell: cell or last))
+    cells = row[:1]
+    for cell in row[1:]:
+        cells.append(cell or cells[-1])
+    return cells
 
 
 def _with_tickers(names: list[str], neighbours: list[list[str]]) -> list[str]:
