@@ -12,7 +12,13 @@ from fincli.errors import FincliError, unknown
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
-_NOUNS = {int: "a whole number", float: "a number", bool: "true or false", type(None): "none"}
+_NOUNS: dict[Any, str] = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    type(None): "none",
+}
+_NOUNS |= {str: "text", ...: "and so on"}
 
 
 def names(cls: Any) -> list[str]:
@@ -29,19 +35,31 @@ def missing(cls: Any, given: Mapping[str, Any]) -> list[str]:
 
 def parse(cls: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     """`params` as keyword arguments of the dataclass `cls`, text converted to each field's type."""
-    known, hints = names(cls), typing.get_type_hints(cls)
-    parsed = {}
+    known, parsed = names(cls), {}
     for given, value in params.items():
         name = given.replace("-", "_")
         if name not in known:
             raise unknown("parameter", given, known)
+        kind = _type_of(cls, name)
         try:
-            parsed[name] = _convert(hints[name], value) if isinstance(value, str) else value
+            parsed[name] = _convert(kind, value) if isinstance(value, str) else value
         except (KeyError, ValueError):
             raise FincliError(
-                f"Parameter {given} is {value!r}; it must be {_describe(hints[name])}."
+                f"Parameter {given} is {value!r}; it must be {_describe(kind)}."
             ) from None
     return parsed
+
+
+def _type_of(cls: Any, name: str) -> Any:
+    """One field's type. Those of the others may name things that only a type checker imports."""
+    owner = next(each for each in cls.__mro__ if name in inspect.get_annotations(each))
+    field = {"__annotations__": {name: inspect.get_annotations(owner)[name]}}
+    try:
+        return typing.get_type_hints(type("Field", (), field | {"__module__": owner.__module__}))[
+            name
+        ]
+    except NameError:
+        return object
 
 
 def _convert(kind: Any, text: str) -> Any:
@@ -57,7 +75,9 @@ def _convert(kind: Any, text: str) -> Any:
             except (KeyError, ValueError):
                 continue
     elif origin in (tuple, list):
-        return origin(_convert(options[0], part.strip()) for part in text.split(","))
+        parts = [part.strip() for part in text.split(",")]
+        kinds = options if origin is tuple and ... not in options else options[:1] * len(parts)
+        return origin(_convert(*pair) for pair in zip(kinds, parts, strict=True))
     elif kind is bool:
         return _TRUTH[text.lower()]
     elif kind in (int, str) or (kind is float and not math.isnan(float(text))):
@@ -72,5 +92,5 @@ def _describe(kind: Any) -> str:
     if origin in (typing.Union, types.UnionType):
         return " or ".join(map(_describe, options))
     if origin in (tuple, list):
-        return f"a comma-separated list, each {_describe(options[0])}"
+        return f"a comma-separated list: {', '.join(_describe(each) for each in options)}"
     return _NOUNS.get(kind, "set from Python")

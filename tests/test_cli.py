@@ -96,8 +96,9 @@ def test_a_flag_overrides_the_protocol():
 
 def test_a_weights_file_with_costs_by_asset_and_verify(tmp_path):
     (tmp_path / "w.csv").write_text("date,A,B\n2023-10-03,2,-0.5\n2023-11-01,0,\n")
-    options = "--weights w.csv --fee 0 --fee B=0.01 --verify"
+    options = "--weights w.csv --fee 0 --fee B=0.01 --verify --whole-units --fractional B"
     assert backtest(options, "--asset A --asset B --data prices")["vectorbt_difference"] < 1e-6
+    assert sql("SELECT DISTINCT asset FROM fills WHERE quantity % 1 != 0") == [{"asset": "B"}]
     fills = sql("SELECT asset, fee / abs(quantity * price) AS rate FROM fills ORDER BY time, asset")
     assert [(each["asset"], each["rate"]) for each in fills] == [
         ("A", 0),
@@ -113,7 +114,12 @@ def test_forecasts_with_real_skill_make_money(strategy):
     noisy = close.pct_change().shift(-1) + np.random.default_rng(0).normal(0, 0.005, len(close))
     table = pd.DataFrame({"made_at": made_at, "asset": "A", "mean": noisy}).dropna()
     table.to_csv("f.csv", index=False)
-    assert backtest(f"--forecasts f.csv --protocol paper --timezone UTC {strategy}")["metrics"]["sharpe"] > 3
+    assert (
+        backtest(f"--forecasts f.csv --protocol paper --timezone UTC {strategy}")["metrics"][
+            "sharpe"
+        ]
+        > 3
+    )
 
 
 def test_a_users_strategy_may_print():
@@ -129,7 +135,7 @@ def test_audit(subject, code):
 
 def test_audit_of_a_model():
     outcome = call("audit --model garch --asset A --data prices --json")
-    assert json.loads(outcome.stdout)["passed"]
+    assert (outcome.exit_code, json.loads(outcome.stdout)["leak"]) == (0, None)
 
 
 @pytest.mark.parametrize(

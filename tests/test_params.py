@@ -14,11 +14,14 @@ class Settings:
     short: bool = False
     mode: Literal["fast", "slow"] = "fast"
     spans: tuple[int, ...] = ()
+    pair: tuple[str, int] = ("a", 1)
+    table: "OnlyForTypeCheckers | None" = None  # noqa: F821
 
 
 def test_text_takes_each_fields_type():
     given = {"look-back": "3", "share": "none", "short": "Yes", "mode": "SLOW", "spans": "1, 2"}
     assert Settings(**parse(Settings, given)) == Settings(3, None, True, "slow", (1, 2))
+    assert parse(Settings, {"pair": "b,2"}) == {"pair": ("b", 2)}
     assert parse(Settings, {"share": "0.5", "look_back": 7}) == {"share": 0.5, "look_back": 7}
 
 

@@ -95,8 +95,13 @@ class Broker:
     @classmethod
     def paper(cls, **overrides: Any) -> Self:
         """The MSJD paper's protocol: same-close fills, zero-mean slippage and no financing."""
-        terms = {"fill": "close", "slippage_sign": "random", "margin_rate": 0, "borrow_rate": 0}
-        return cls(**(terms | overrides))
+        terms: dict[str, Any] = {
+            "fill": "close",
+            "slippage_sign": "random",
+            "margin_rate": 0,
+            "borrow_rate": 0,
+        }
+        return cls(**{**terms, **overrides})
 
     @property
     def maintenance_margin(self) -> float:

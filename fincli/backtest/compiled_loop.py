@@ -1,5 +1,6 @@
 """Running a strategy whose `on_bar` is compiled."""
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core import ir
 from numba.core.errors import NumbaError
+from numba.np.numpy_support import as_dtype
 
 from fincli.backtest import series
 from fincli.backtest.compiled_context import SeriesMissing, context_at
@@ -29,10 +32,15 @@ class CompiledRun:
 
     def __init__(self, strategy: Strategy, forecast: Forecast | None) -> None:
         self._strategy, self._forecast = strategy, forecast
-        self._initial = _fields(strategy)
         cls = type(strategy)
-        on_fill = cls.on_fill if defines(strategy, "on_fill") else None
-        self._loop = _compile(cls.on_bar, on_fill, self._initial.dtype)
+        methods = cls.on_bar, cls.on_fill if defines(strategy, "on_fill") else _ignore
+        types_of: dict[str, Any] = {}
+        while True:
+            self._initial = _fields(strategy, types_of)
+            self._loop, wider = _compile(*methods, self._initial.dtype, _constants(*methods))
+            if not wider:
+                break
+            types_of |= wider
         self._tables: list[np.ndarray] = []
         self._index = np.zeros(series.MOST_TABLES + 1, SERIES.dtype)
 
@@ -50,7 +58,7 @@ class CompiledRun:
             series.check_count(len(self._tables) + 1)
             entry = self._index[len(self._tables)]
             name, window = series.NAMES[entry["name"]], int(entry["window"])
-            table = series.table(simulation.market, self._forecast, name, window)
+            table = series.table(simulation, self._forecast, name, window)
             self._tables.append(np.ascontiguousarray(table))
             entry["values"] = self._tables[-1].ctypes.data
             return False
@@ -60,29 +68,47 @@ class CompiledRun:
         return True
 
 
-def _fields(strategy: Strategy) -> np.ndarray:
+def _fields(strategy: Strategy, types_of: dict[str, Any]) -> np.ndarray:
     """The strategy's numbers and arrays of numbers as one record, which is its compiled `self`."""
-    floats = {name for name, field in strategy.__dataclass_fields__.items() if _is_float(field)}
     found = {name: getattr(strategy, name) for name in dir(strategy) if not name.startswith("__")}
     values = {
-        name: np.asarray(value, float if name in floats else None)
+        name: np.asarray(value, types_of.get(name))
         for name, value in found.items()
-        if isinstance(value, int | float | np.number | np.ndarray)
+        if isinstance(value, int | float | np.number | np.bool_ | np.ndarray)
     }
     layout = [(name, value.dtype, value.shape) for name, value in values.items()]
     return np.array([tuple(values.values())], np.dtype(layout, align=True))
 
 
-def _is_float(field: Any) -> bool:
-    return field.type in (float, "float")
+def _constants(*methods: Any) -> tuple[Any, ...]:
+    """The outside values that compiling freezes, so that changing one compiles again."""
+    outside = (inspect.getclosurevars(method) for method in methods)
+    values = (value for each in outside for value in (each.globals | each.nonlocals).values())  # type: ignore[operator]
+    return tuple(v.tobytes() if isinstance(v, np.ndarray) else repr(v) for v in values)
+
+
+def _too_narrow(method: Any, fields: np.dtype) -> dict[str, Any]:
+    """A wider type for each field that the compiled `method` would truncate, as with `peak = 0`."""
+    wider = {}
+    for typed in (each.type_annotation for each in method.overloads.values()):
+        for block in typed.blocks.values():
+            for store in block.find_insts(ir.SetAttr):
+                given = types.unliteral(typed.typemap[store.value.name])
+                if isinstance(given, types.Number) and store.attr in (fields.names or ()):
+                    kind = np.promote_types(fields[store.attr], as_dtype(given))
+                    if kind != fields[store.attr]:
+                        wider[store.attr] = kind
+    return wider
 
 
 @cache
-def _compile(on_bar: Any, on_fill: Any, fields: np.dtype) -> Callable[..., int]:
+def _compile(
+    on_bar: Any, on_fill: Any, fields: np.dtype, constants: object
+) -> tuple[Callable[..., int], dict[str, Any]]:
     # Checked bounds turn an index past the end of history into an error, never a stray number.
     decide = numba.njit(on_bar, boundscheck=True)
-    notify = numba.njit(on_fill or _ignore, boundscheck=True)
-    listens = on_fill is not None
+    notify = numba.njit(on_fill, boundscheck=True)
+    listens = on_fill is not _ignore
 
     def loop(advance: Any, address: int, last: int, state: Any, seen: int) -> int:
         sim, ctx = sim_at(address), context_at(address)
@@ -97,9 +123,13 @@ def _compile(on_bar: Any, on_fill: Any, fields: np.dtype) -> Callable[..., int]:
     state = numba.from_dtype(fields)[::1]
     try:
         signature = (_STEPPER, types.int64, types.int64, state, types.int64)
-        return numba.njit(signature, nogil=True)(loop)
+        compiled = numba.njit(signature, nogil=True)(loop)
+    except KeyError as error:
+        report = f"self.{error.args[0]} is not a number or an array; use NaN for none"
+        raise FincliError(_explain(on_bar, report)) from error
     except NumbaError as error:
         raise FincliError(_explain(on_bar, str(error))) from error
+    return compiled, _too_narrow(decide, fields) | _too_narrow(notify, fields)
 
 
 def _ignore(strategy: Any, ctx: Any, fill: Fill) -> None: ...

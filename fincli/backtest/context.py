@@ -3,6 +3,7 @@
 import datetime
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
@@ -82,21 +83,18 @@ def last_day(until: Any) -> int:
     """An order's `until` as the core's day number."""
     if until is None or until == "day":
         return UNSET_DAY if until is None else FOR_DAY
-    try:
-        day = datetime.date.fromisoformat(until) if isinstance(until, str) else until
-        return int(np.datetime64(day.date() if hasattr(day, "date") else day, "D").astype(int))
-    except (TypeError, ValueError):
-        raise FincliError(
-            f'until is {until!r}; give "day" or a date such as "2024-03-08"'
-        ) from None
+    with suppress(TypeError, ValueError):
+        day = pd.Timestamp(datetime.date.fromisoformat(until) if isinstance(until, str) else until)
+        if not isinstance(until, Real) and day is not pd.NaT and day == day.normalize():
+            return int(np.datetime64(day.date(), "D").astype(int))
+    raise FincliError(f'until is {until!r}; give "day" or a date such as "2024-03-08"')
 
 
 def _number(value: Any) -> float:
-    if value is None:
-        return ABSENT
-    if not isinstance(value, Real):
-        raise FincliError(f"{value!r} is not a number")
-    return float(value)
+    try:
+        return ABSENT if value is None else float(value * 1.0)
+    except TypeError:
+        raise FincliError(f"{value!r} is not a number") from None
 
 
 def _indicator(name: str, doc: str) -> Callable[["Context", Asset, int], float]:
@@ -123,9 +121,9 @@ class Context:
         self._tables = {name: _Lazy(partial(self._table, name)) for name in series.NAMES}
         self._n_tables = 0
         # Views of the engine's own memory, which give Python floats without a copy.
-        self._units: Any = memoryview(simulation.assets["units"])
-        self._prices: Any = memoryview(simulation.assets["price"])
-        self._curve: Any = memoryview(simulation.curve)
+        self._units: Any = simulation.assets["units"].data
+        self._prices: Any = simulation.assets["price"].data
+        self._curve: Any = simulation.curve.data
         self._first = simulation.rows.start
 
     @property
@@ -292,14 +290,24 @@ class Context:
         simulation = self._simulation
         numbers = simulation.arrays["working"][: simulation.blotter["n_working"]]
         wanted = None if asset is None else self._columns[asset]
-        fields = ["asset", "kind", "remaining", "limit", "stop", "parent", "working"]
-        rows = zip(numbers.tolist(), simulation.orders[fields][numbers].tolist(), strict=True)
+        orders = simulation.orders[numbers]
+        terms = orders[["asset", "kind", "remaining", "limit", "stop", "parent"]].tolist()
+        rows = zip(numbers.tolist(), terms, orders["working"] & ~orders["withdrawn"], strict=True)
         return [
             Order(
                 number, self.assets[i], KINDS[kind], left, limit, stop, None if up == NONE else up
             )
-            for number, (i, kind, left, limit, stop, up, working) in rows
+            for number, (i, kind, left, limit, stop, up), working in rows
             if working and wanted in (None, i)
+        ]
+
+    def _fills_since(self, seen: int) -> list[Fill]:
+        fields = ["asset", "quantity", "price", "fee", "kind", "order"]
+        return [
+            Fill(self.assets[i], quantity, price, fee, KINDS[kind], max(number, NONE))
+            for i, quantity, price, fee, kind, number in self._simulation.fills[seen:][
+                fields
+            ].tolist()
         ]
 
     def _column(self, asset: Any) -> int:
@@ -310,5 +318,5 @@ class Context:
     def _table(self, name: str, window: int) -> _Lazy:
         self._n_tables += 1
         series.check_count(self._n_tables)
-        values = series.table(self._market, self._forecast, name, window)
-        return _Lazy(lambda asset: memoryview(values[:, self._columns[asset]]))
+        values = series.table(self._simulation, self._forecast, name, window)
+        return _Lazy(lambda asset: values[:, self._columns[asset]].data)

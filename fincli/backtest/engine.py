@@ -5,9 +5,8 @@ import copy
 import numpy as np
 
 from fincli.backtest.broker import Broker
-from fincli.backtest.core.state import MAX_WEIGHT, NONE
+from fincli.backtest.core.state import MAX_WEIGHT
 from fincli.backtest.failures import blame, describe
-from fincli.backtest.records import KINDS
 from fincli.backtest.result import Result
 from fincli.backtest.simulation import Simulation
 from fincli.backtest.strategy import Strategy, defines
@@ -31,8 +30,11 @@ def replay(
     rows = slice(*(rows or slice(None)).indices(len(market))[:2])
     if rows.start >= rows.stop:
         raise FincliError("There are no bars to trade. Widen the dates.")
-    if not isinstance(strategy, Strategy):
-        raise FincliError(f"{strategy!r} is not a strategy. Pass an instance of a fincli.Strategy.")
+    _require("strategy", strategy, Strategy, "an instance of your fincli.Strategy")
+    _require("broker", broker, Broker, "one such as fincli.Broker(fee=0)")
+    if forecast is not None:
+        _require("forecast", forecast, Forecast, "one from a model or from read_forecasts")
+    params = strategy.params  # before the run changes any
     if defines(strategy, "weights") == defines(strategy, "on_bar"):
         raise FincliError(f"{strategy.name} must define exactly one of on_bar and weights.")
     if defines(strategy, "weights"):
@@ -41,7 +43,13 @@ def replay(
         strategy, simulation = _compiled(strategy, market, broker, rows, forecast)
     else:
         strategy, simulation = _in_python(strategy, market, broker, rows, forecast)
-    return Result(strategy, simulation, forecast)
+    return Result(strategy, params, simulation, forecast)
+
+
+def _require(name: str, value: object, kind: type, fix: str) -> None:
+    if not isinstance(value, kind):
+        given = "a class" if isinstance(value, type) else f"a {type(value).__name__}"
+        raise FincliError(f"The {name} is {given}. Pass {fix}.")
 
 
 def target_weights(strategy: Strategy, market: Market) -> np.ndarray:
@@ -84,29 +92,21 @@ def _prepared(strategy: Strategy, market: Market, broker: Broker, rows: slice) -
 def _in_python(
     strategy: Strategy, market: Market, broker: Broker, rows: slice, forecast: Forecast | None
 ) -> tuple[Strategy, Simulation]:
-    from fincli.backtest.context import Context, Fill, direct
+    from fincli.backtest.context import Context, direct
 
     strategy = _prepared(strategy, market, broker, rows)
     simulation = Simulation(market, broker, rows, orders=True)
     ctx, advance = Context(simulation, forecast), direct(simulation.advance, "int64, int64")
     address, last, bar, seen = simulation.address, rows.stop - 1, rows.start - 1, 0
     on_bar, listens = strategy.on_bar, defines(strategy, "on_fill")
-    fields, n_fills = (
-        ["asset", "quantity", "price", "fee", "kind", "order"],
-        simulation.sim["n_fills"],
-    )
+    n_fills = simulation.sim["n_fills"]
     with blame(strategy, simulation):
         while not simulation.finished:
             simulation.make_room()
             while advance(address, last):
                 ctx.index = bar = bar + 1
                 if listens and n_fills.item() > seen:
-                    for i, quantity, price, fee, kind, number in simulation.fills[seen:][
-                        fields
-                    ].tolist():
-                        fill = Fill(
-                            market.assets[i], quantity, price, fee, KINDS[kind], max(number, NONE)
-                        )
+                    for fill in ctx._fills_since(seen):
                         strategy.on_fill(ctx, fill)
                     seen = n_fills.item()
                 on_bar(ctx)

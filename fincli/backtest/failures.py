@@ -25,7 +25,7 @@ def blame(
     """Re-raise any exception as a FincliError that keeps the original as its cause."""
     try:
         yield
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         where = [strategy.name]
         if simulation is not None:
             where.append(describe(simulation.market, int(simulation.sim["bar"])))

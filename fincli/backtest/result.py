@@ -24,11 +24,16 @@ class Result:
     """One strategy's run over the traded window of a market."""
 
     def __init__(
-        self, strategy: Strategy, simulation: Simulation, forecast: Forecast | None
+        self,
+        strategy: Strategy,
+        params: dict[str, Any],
+        simulation: Simulation,
+        forecast: Forecast | None,
     ) -> None:
         self._simulation = simulation
         self.strategy, self.forecast = strategy, forecast
-        self.name, self.params, self.notes = strategy.name, strategy.params, tuple(strategy.notes)
+        self.name, self.params = strategy.name, params
+        self.notes = (strategy.notes,) if isinstance(strategy.notes, str) else tuple(strategy.notes)
         self.market, self.broker, self.rows = simulation.market, simulation.broker, simulation.rows
         self.curve = simulation.curve
         """Equity at each close."""

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fincli.backtest import indicators
+from fincli.backtest.simulation import Simulation
 from fincli.data.forecast import Forecast
-from fincli.data.market import Market
 from fincli.errors import FincliError
 
 INDICATORS = ("sma", "ema", "std", "zscore", "rsi", "highest", "lowest", "atr")
@@ -19,10 +19,11 @@ NAMES = (*INDICATORS, *PERIODS, "forecast_mean", "forecast_std")
 MOST_TABLES = 512
 
 
-def table(market: Market, forecast: Forecast | None, name: str, window: int) -> np.ndarray:
+def table(simulation: Simulation, forecast: Forecast | None, name: str, window: int) -> np.ndarray:
     """float64 [bars, assets], or [bars, 1] for the end of a period."""
+    market = simulation.market
     if name in INDICATORS:
-        return _indicator(market, name, window)
+        return _indicator(simulation, name, window)
     if name in PERIODS:
         return market.period_ends(name).astype(float)[:, None]
     if forecast is None:
@@ -35,17 +36,17 @@ def table(market: Market, forecast: Forecast | None, name: str, window: int) -> 
     return np.take_along_axis(values, latest.fillna(0).to_numpy(int), axis=0)
 
 
-def _indicator(market: Market, name: str, window: int) -> np.ndarray:
+def _indicator(simulation: Simulation, name: str, window: int) -> np.ndarray:
     if not isinstance(window, Integral) or window < 1:
         raise FincliError(f"the window of {name} is {window!r}; give a whole number of bars")
-    bars, factor = market.bars, market.split_factor
+    bars, factor = simulation.market.bars, simulation.market.split_factor
     inputs = {"atr": (bars.high, bars.low, bars.close), "highest": (bars.high,)}
     inputs["lowest"] = (bars.low,)
     prices = inputs.get(name, (bars.close,))
     if factor is None:
         return getattr(indicators, name)(*prices, window)
     values = getattr(indicators, name)(*(each * factor for each in prices), window)
-    return values if name in ("zscore", "rsi") else values / factor
+    return values if name in ("zscore", "rsi") else values / simulation.split_factors
 
 
 def check_count(tables: int) -> None:

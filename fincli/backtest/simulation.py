@@ -42,7 +42,12 @@ class Simulation:
         """The compiled loop for this run, which takes `address` and the last bar to reach."""
 
         prices = tape.read(market)
-        self.assets, self.actions = _assets(market, broker, rows.start, prices), prices.actions
+        self.actions, self.split_factors = (
+            prices.actions,
+            tape.split_factors(market, prices.actions),
+        )
+        self.assets = _assets(market, broker)
+        self._resume(prices)
         self.curve = np.empty(rows.stop - rows.start)
         bars = market.bars
         self.attach(assets=self.assets, curve=self.curve, blotter=self.blotter)
@@ -53,8 +58,8 @@ class Simulation:
         self.attach(openings=np.empty(0, state.OPENING.dtype), queue=np.empty(2 * n, np.int32))
         if orders:
             self.attach(days=market.days.view(np.int64), ends_day=market.ends_day)
-            if market.split_factor is not None:
-                self.attach(split_factor=market.split_factor)
+            if market.split_factor is not None and self.split_factors is not None:
+                self.attach(bar_factor=market.split_factor, held_factor=self.split_factors)
                 self.sim["has_splits"] = True
         settings = {
             "bar": rows.start - 1,
@@ -76,6 +81,25 @@ class Simulation:
         }
         for name, value in settings.items():
             self.sim[name] = value
+
+    def _resume(self, prices: tape.Tape) -> None:
+        """Give the assets what the bars before the first traded one have left them."""
+        assets, first, market = self.assets, self.rows.start, self.market
+        past = self.actions[self.actions["due"] < 2 * first]
+        assets["delisted"][past["asset"][past["kind"] == state.Action.DELISTING]] = True
+        for i in np.flatnonzero(np.isnan(market.bars.close[first])).tolist():
+            for row in np.flatnonzero(~np.isnan(market.bars.close[:first, i]))[-1:]:
+                assets["price"][i] = market.bars.close[row, i]
+                if market.split_factor is not None and self.split_factors is not None:
+                    assets["price"][i] *= (
+                        market.split_factor[row, i] / self.split_factors[first - 1, i]
+                    )
+        for i in range(len(assets) if market.mixed else 0):  # its bar may be open already
+            for row, wave in np.argwhere(~np.isnan(prices.open[:first, :, i]))[-1:]:
+                assets["volume"][i] = volume = prices.volume[row, wave, i]
+                assets["stamp"][i] = prices.own_stamps[row, wave, i]
+                if assets["volume_share"][i] < np.inf:
+                    assets["room"][i] = volume * assets["volume_share"][i]
 
     def attach(self, **arrays: np.ndarray) -> None:
         """Point the named fields at C-contiguous arrays, and keep those alive."""
@@ -134,19 +158,12 @@ class Simulation:
         return self.arrays["orders"][: self.blotter["n_orders"]]
 
 
-def _assets(market: Market, broker: Broker, first: int, prices: tape.Tape) -> np.ndarray:
+def _assets(market: Market, broker: Broker) -> np.ndarray:
     assets = np.zeros(len(market.assets), state.ASSET.dtype)
     for name in PER_ASSET:
         assets[name] = broker.per_asset(name, market.assets)
     assets["key"] = hash_names(market.assets, broker.seed)
     assets["target"], assets["room"] = np.nan, np.inf
-    past = prices.actions[prices.actions["due"] < 2 * first]
-    assets["delisted"][past["asset"][past["kind"] == state.Action.DELISTING]] = True
-    for i in np.flatnonzero(np.isnan(market.bars.close[first])):
-        for row in np.flatnonzero(~np.isnan(market.bars.close[:first, i]))[-1:]:
-            factor = market.split_factor
-            ratio = 1.0 if factor is None else factor[first - 1, i] / factor[row, i]
-            assets["price"][i] = market.bars.close[row, i] / ratio
     return assets
 
 

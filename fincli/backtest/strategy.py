@@ -3,7 +3,11 @@
 import dataclasses
 import inspect
 from collections.abc import Callable
+from copy import deepcopy
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+
+import numpy as np
 
 if TYPE_CHECKING:
     from fincli.backtest.broker import Broker
@@ -18,7 +22,7 @@ _Method = TypeVar("_Method", bound=Callable[..., None])
 class Strategy:
     """Subclass this and define either `on_bar` or `weights`. Annotated fields are parameters.
 
-    Each run works on a copy, so state never carries over; `result.strategy` is that copy.
+    Each run works on a copy, `result.strategy`, so no field or instance attribute carries over.
     """
 
     name: ClassVar[str] = "Strategy"
@@ -27,8 +31,17 @@ class Strategy:
         super().__init_subclass__(**kwargs)
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        fields = inspect.get_annotations(cls)
+        for field in dataclasses.fields(cls):  # `fast = 5` in a subclass is a new default
+            if field.name in vars(cls):
+                fields.setdefault(field.name, field.type)
+        for name, kind in fields.items():
+            default = vars(cls).get(name)
+            if type(default).__hash__ is None and "ClassVar" not in str(kind):  # such as a list
+                setattr(cls, name, dataclasses.field(default_factory=partial(deepcopy, default)))
+        cls.__annotations__ = fields
         # A subclass that adds nothing to the constructor keeps the one that it inherits.
-        adds = bool(inspect.get_annotations(cls)) or "__post_init__" in vars(cls)
+        adds = bool(fields) or "__post_init__" in vars(cls)
         dataclasses.dataclass(cls, kw_only=True, eq=False, init=adds)
 
     def prepare(self, market: "Market", broker: "Broker", rows: slice) -> None:
@@ -52,7 +65,8 @@ class Strategy:
     def params(self) -> dict[str, Any]:
         """The fields that hold plain values."""
         values = {field.name: getattr(self, field.name, ...) for field in dataclasses.fields(self)}
-        return {name: value for name, value in values.items() if _is_plain(value)}
+        values = {k: v.item() if isinstance(v, np.generic) else v for k, v in values.items()}
+        return {name: deepcopy(value) for name, value in values.items() if _is_plain(value)}
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -72,7 +86,8 @@ def class_of(strategy: Strategy | type[Strategy]) -> type[Strategy]:
 
 def defines(strategy: Strategy | type[Strategy], method: str) -> bool:
     """Whether the strategy's class overrides `method`."""
-    return getattr(class_of(strategy), method) is not getattr(Strategy, method)
+    found = getattr(class_of(strategy), method)
+    return callable(found) and found is not getattr(Strategy, method)
 
 
 def compiled(method: _Method) -> _Method:

@@ -49,6 +49,16 @@ def read(market: Market) -> Tape:
     )
 
 
+def split_factors(market: Market, actions: np.ndarray) -> np.ndarray | None:
+    """Units per first unit in the account at each close, [bars, assets]. None without splits."""
+    splits = actions[:-1][actions["kind"][:-1] == Action.SPLIT]
+    if not len(splits):
+        return None
+    ratios = np.ones(market.bars.close.shape)
+    np.multiply.at(ratios, (splits["due"] // 2, splits["asset"]), splits["value"])
+    return np.cumprod(ratios, axis=0)
+
+
 def _actions(market: Market, opens_on: np.ndarray | None) -> np.ndarray:
     table = market.actions
     records = np.zeros(len(table) + 1, ACTION.dtype)

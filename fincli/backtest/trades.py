@@ -8,16 +8,6 @@ from fincli.backtest.records import fill_bars, text
 from fincli.backtest.simulation import Simulation
 
 
-def split_factors(simulation: Simulation) -> np.ndarray | None:
-    """Units per first unit, [bars, assets], as the engine applied the splits. None if none."""
-    splits = simulation.actions[:-1][simulation.actions["kind"][:-1] == Action.SPLIT]
-    if not len(splits):
-        return None
-    ratios = np.ones(simulation.market.bars.close.shape)
-    np.multiply.at(ratios, (splits["due"] // 2, splits["asset"]), splits["value"])
-    return np.cumprod(ratios, axis=0)
-
-
 def marks(simulation: Simulation) -> np.ndarray:
     """The latest price at each close of the traded window, restated for splits since."""
     prices, rows = simulation.market.bars.close, simulation.rows
@@ -25,7 +15,7 @@ def marks(simulation: Simulation) -> np.ndarray:
         return prices[rows]
     for opens in simulation.arrays["open"].swapaxes(0, 1)[::-1]:  # of a bar still in progress
         prices = np.where(np.isnan(prices), opens, prices)
-    factors = split_factors(simulation)
+    factors = simulation.split_factors
     scale = 1.0 if factors is None else factors
     return (pd.DataFrame(prices * scale).ffill().to_numpy() / scale)[rows]
 
@@ -49,7 +39,7 @@ class RoundTrips:
         self._fills = fills = simulation.fills.take(self._order)
         self._begins = np.ones(len(fills), bool)
         self._begins[1:] = fills["flat"][:-1] | (np.diff(fills["asset"]) != 0)
-        self._factors = split_factors(simulation)
+        self._factors = simulation.split_factors
         self._units = fills["quantity"] / self._factor(fills["bar"], fills["asset"])
 
     def _factor(self, bars: np.ndarray | int, assets: np.ndarray) -> np.ndarray | float:

@@ -54,5 +54,5 @@ def largest_difference(simulation: Simulation) -> float:
 
 
 def _factors(simulation: Simulation) -> np.ndarray:
-    factors = trades.split_factors(simulation)
+    factors = simulation.split_factors
     return np.broadcast_to(1.0, simulation.market.bars.close.shape) if factors is None else factors

@@ -77,6 +77,7 @@ def experiment(
     whole_units: Annotated[
         bool, _account("No fractions of a unit.", None, "--whole-units")
     ] = False,
+    fractional: Annotated[Texts, _account("An exception to --whole-units.", "ASSET")] = None,
     fee: Annotated[Texts, _cost("Share of traded value (0.001).", "X")] = None,
     slippage: Annotated[Texts, _cost("Deviation, as a share of price (0.0001).", "X")] = None,
     borrow_rate: Annotated[Texts, _cost("Interest on borrowed stock (0.005).", "X")] = None,
@@ -101,7 +102,8 @@ def experiment(
     terms: dict[str, Any] = {name: value for name, value in account.items() if value is not None}
     terms |= {name: by_asset(name, texts, float) for name, texts in costs.items() if texts}
     make: Callable[..., Broker] = Broker.paper if protocol == "paper" else Broker
-    broker = make(seed=seed, whole_units=whole_units, **terms)
+    whole = {"*": whole_units} | dict.fromkeys(fractional, False) if fractional else whole_units
+    broker = make(seed=seed, whole_units=whole, **terms)
     params = pairs(param or [])
 
     reading = {"date_format": date_format, "timezone": timezone}

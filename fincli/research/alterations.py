@@ -60,7 +60,7 @@ def alter(inputs: Inputs, cut: int, modalities: Collection[str], way: int) -> In
             parts[name] = _items(getattr(market, name), market.times[cut], way, rng)
     if "forecasts" in modalities and forecast is not None and way not in NUDGES:
         forecast = _forecast(forecast, market.times[cut], way, rng)
-    return Inputs(market.replace(bars=bars, **parts), forecast)  # type: ignore[arg-type]
+    return Inputs(market.replace(bars=bars, **parts), forecast)
 
 
 def relisted(inputs: Inputs, cut: int) -> Inputs | None:
@@ -102,7 +102,7 @@ def _prices(market: Market, cut: int, way: int, rng: np.random.Generator) -> Bar
         opened = market.open_instants()[future] < market.known_at[cut]
         open_ = np.where(opened, bars.open[future], open_)
     changed = (open_, np.maximum(high, open_), np.minimum(low, open_), close)
-    return Bars(*(_spliced(bars[i], cut, each) for i, each in enumerate(changed)), bars.volume)
+    return Bars._make([*(_spliced(bars[i], cut, x) for i, x in enumerate(changed)), bars.volume])
 
 
 def _later(values: np.ndarray, cut: int, way: int, rng: np.random.Generator) -> np.ndarray:
@@ -116,7 +116,7 @@ def _later(values: np.ndarray, cut: int, way: int, rng: np.random.Generator) -> 
         rows = np.where(seen.any(axis=0), cut - seen.argmax(axis=0), cut + 1 + present.argmax(0))
         return values[rows, np.arange(len(rows))] * np.where(present, 1 + 1e-5 * noise, np.nan)
     # Each asset moves at its own pace, so that a rise reverses the ranking of a fall.
-    pace = rng.uniform(0.4, 1.0, future.shape[1])
+    pace = rng.uniform(0.4, 1.0, int(future.shape[1]))
     pace *= {FALL: -1, RISE: 1}.get(way) or rng.uniform(-0.1, 0.1, len(pace))
     return future * (1.0 + 9 * present.cumsum(axis=0)) ** pace * (1 + 0.02 * noise)
 

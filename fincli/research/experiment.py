@@ -129,8 +129,8 @@ class Experiment:
     @cached_property
     def _params(self) -> dict[str, dict[str, str]]:
         """Each parameter under its owner, "model" or "strategy", which a prefix may name."""
-        supplied = ("forecast", "frame")
-        owners = {"strategy": [name for name in typed.names(self._class) if name not in supplied]}
+        supplied = "frame" if self.weights else "forecast" if self.model or self.forecasts else ""
+        owners = {"strategy": [name for name in typed.names(self._class) if name != supplied]}
         if self.model:
             from fincli.models import registry
 
@@ -173,7 +173,7 @@ class Experiment:
         if self.weights:
             from fincli.data.weights import read_weights
 
-            return Weights(read_weights(self.weights, self.market, **self.reading), **fields)
+            return Weights(frame=read_weights(self.weights, self.market, **self.reading), **fields)
         if self.model or self.forecasts:
             if "forecast" in typed.names(cls):
                 fields["forecast"] = self._forecast

@@ -107,7 +107,7 @@ class Probe:
         if outputs is None:
             return changes
         self.cuts.add(cut)
-        self.reacted = self.reacted or differs(expected[cut:], outputs[cut:]).any()
+        self.reacted = self.reacted or bool(differs(expected[cut:], outputs[cut:]).any())
         if not len(changes):
             return changes
         self._confirm(inputs, cut, expected)

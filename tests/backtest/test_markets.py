@@ -119,3 +119,51 @@ def test_a_mixed_account_balances():
     result = hold(stock_and_coin((100, 97, 104, 99)), *weights, fee=0.001, margin_rate=0.05)
     assert result.verify() < 1e-8
     assert result.stale_assets == ()
+
+
+@pytest.mark.parametrize("renew", ["replace", "cancel"])
+def test_a_stop_cannot_be_taken_out_of_a_bar_that_is_open(renew):
+    coin = frame([100, 100, (100, 100, 50, 100), 100], freq="D")
+    prices = Market.from_frames({"A": frame([1] * 4), "X-USD": coin})
+
+    def guard(ctx):
+        if ctx.position("X-USD") > 0 and renew == "replace" and ctx.orders():
+            ctx.replace(ctx.orders()[0].id, stop=90)
+        elif ctx.position("X-USD") > 0:
+            ctx.cancel_all()
+            ctx.order("X-USD", -50, stop=90)
+
+    result = play(prices, lambda ctx: ctx.order("X-USD", 50), *[guard] * 7)
+    assert_fills(result, (50, 100), (-50, 90))
+    assert result.orders.groupby("order_id")["event"].last().isin(["filled", "cancelled"]).all()
+
+
+def test_a_change_in_the_middle_of_a_bar_holds_from_its_end():
+    def lower(ctx):
+        ctx.replace(0, limit=5)
+        ctx.cancel(1)
+        assert [order.id for order in ctx.orders()] == [0]
+
+    def place(ctx):
+        ctx.order("X-USD", 1, limit=8)
+        ctx.order("X-USD", 2, limit=8)
+
+    coin = frame([10, 10, (10, 10, 4, 10)], freq="D")
+    prices = Market.from_frames({"A": frame([1] * 3), "X-USD": coin})
+    assert_fills(play(prices, None, place, lower), (1, 5))
+
+
+def test_a_run_that_starts_inside_a_bar_keeps_its_volume_cap():
+    prices = Market.from_frames({"A": frame([1] * 3), "X-USD": frame([9] * 3, freq="D", volume=10)})
+    buy = script(None, None, None, lambda ctx: ctx.order("X-USD", 100))
+    broker = Broker(**FREE, fill="close", volume_share=0.1)
+    assert_fills(replay(buy, prices, broker, slice(3, 4)), (1, 9))
+
+
+def test_a_split_reaches_the_price_and_its_history_together():
+    frames, seen = {"A": frame([400, 400, 100]), "L": frame([1] * 3)}, []
+    actions = pd.DataFrame({"date": ["2023-10-04"], "asset": "A", "kind": "split", "value": 4})
+    prices = Market.from_frames(frames, actions=actions, calendar={"A": "XNYS", "L": "XLON"})
+    look = [lambda c: seen.append({c.price("A"), c.sma("A", 1), *c.history("A", 2)})] * 5
+    play(prices, None, *look)
+    assert seen == [{400}] * 3 + [{100}] * 2

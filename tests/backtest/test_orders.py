@@ -245,6 +245,7 @@ def test_the_logs_grow_past_their_first_size():
         (lambda ctx: ctx.order("A", 1, at="open", stop=101), "no stop"),
         (lambda ctx: ctx.order("A", 1, until="2020-01-01"), "has passed"),
         (lambda ctx: ctx.order("A", 1, until="soon"), 'give "day" or a date'),
+        (lambda ctx: ctx.order("A", 1, until=20240308), 'give "day" or a date'),
         (lambda ctx: ctx.order("A", 1, oco=7), "no order has that id"),
         (lambda ctx: ctx.cancel(7), "no order has that id"),
         (lambda ctx: ctx.replace(ctx.order("A", 1), quantity=-1), "cannot change sides"),
@@ -259,3 +260,58 @@ def test_the_logs_grow_past_their_first_size():
 def test_a_bad_order_names_the_bar_and_the_fix(mistake, fix):
     with pytest.raises(FincliError, match=rf"bar 1 \(2023-10-03\).*{fix}"):
         play([100] * 3, None, mistake)
+
+
+@pytest.mark.parametrize("terms", [{"leverage": 1}, {"max_short": 0}])
+def test_opposite_requests_of_one_moment_go_in_order(terms):
+    def trim(ctx):
+        ctx.order("A", 100)
+        ctx.target("A", 0.5)
+
+    def in_and_out(ctx):
+        ctx.order("A", 100)
+        ctx.order("A", -100)
+
+    assert play([100] * 2, trim, **terms).positions["A"].iloc[-1] == 50
+    assert_fills(play([100] * 2, in_and_out, **terms), (100, 100), (-100, 100))
+
+
+def test_of_two_linked_market_orders_one_fills(side):
+    result = play([100] * 2, lambda ctx: side.order(ctx, 7, oco=side.order(ctx, 10)))
+    side.assert_fills(result, (10, 100))
+
+
+def test_a_refused_order_leaves_its_partner_working():
+    def straddle(ctx):
+        ctx.order("A", 10, stop=105, oco=ctx.order("A", -10, stop=95))
+
+    assert_fills(play([100, 94, 106], straddle, max_short=0), (10, 106))
+
+
+def test_a_trailing_exit_ignores_a_peak_that_may_precede_its_entry(side):
+    bars = side.bars(110, (110, 111, 94, 95), 95)
+    result = play(bars, side.orders(50, limit=95, trailing_loss=0.05))
+    side.assert_fills(result, (50, 95))
+    assert result.ambiguous_bars == 1
+
+
+@pytest.mark.parametrize("close", [95, 102])
+def test_an_exit_cannot_count_on_its_entry_coming_first(side, close):
+    def both(ctx):
+        side.order(ctx, 50, limit=95)
+        side.order(ctx, -50, limit=105, reduce_only=True)
+
+    result = play(side.bars(104, (104, 106, 94, close)), both)
+    side.assert_fills(result, (50, 95))
+    assert result.ambiguous_bars == 1
+
+
+def test_a_trailing_entry_needs_proof_for_its_take_profit(side):
+    bars = side.bars(100, (100, 104.5, 94, 94.5))
+    result = play(bars, side.orders(50, trail=5, take_profit=104))
+    side.assert_fills(result, (50, 99))
+
+
+def test_a_split_keeps_an_order_in_whole_units():
+    prices = market([150, 150, 90], actions=[("2023-10-04", "A", "split", 1.5)])
+    assert_fills(play(prices, lambda ctx: ctx.order("A", 5, limit=140), whole_units=True), (7, 90))

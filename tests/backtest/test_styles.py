@@ -248,3 +248,46 @@ def test_post_init_runs_without_fields():
             self.seen = []
 
     assert Remembering().seen == []
+
+
+def test_fields_may_be_overridden_bare_and_may_be_lists():
+    class Quick(CrossPython):
+        fast = 2
+        seen: list = []  # noqa: RUF012
+
+    assert (Quick().fast, Quick(fast=4).fast) == (2, 4)
+    assert Quick().seen is not Quick().seen
+
+
+def test_the_recorded_parameters_are_those_that_the_run_began_with():
+    class Growing(Strategy):
+        window: int = 1
+
+        def on_bar(self, ctx):
+            self.window += 1
+
+    assert replay(Growing(window=np.int64(5)), market([1] * 3), Broker()).params == {"window": 5}
+
+
+def test_compiled_code_neither_truncates_a_field_nor_keeps_a_stale_constant():
+    class Peak(Strategy):
+        peak = 0
+
+        @fincli.compiled
+        def on_bar(self, ctx):
+            self.peak = max(self.peak, scale * ctx.price(0))
+
+    for scale in (1, 2):
+        assert replay(Peak(), market([1.9, 1.5]), Broker()).strategy.peak == 1.9 * scale
+
+
+def test_a_field_that_cannot_be_compiled_is_named():
+    class Empty(Strategy):
+        level: float | None = None
+
+        @fincli.compiled
+        def on_bar(self, ctx):
+            ctx.target(0, self.level)
+
+    with pytest.raises(FincliError, match=r"self\.level is not a number"):
+        replay(Empty(), market([1] * 2), Broker())

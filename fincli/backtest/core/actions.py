@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fincli.backtest.core.blotter import cancel_all, record
+from fincli.backtest.core.blotter import accept, cancel_all
 from fincli.backtest.core.jit import rule
 from fincli.backtest.core.ledger import book
 from fincli.backtest.core.state import NONE, Action, Cause, Kind, Step
@@ -50,4 +50,4 @@ def _split_orders(sim: Any, i: int, ratio: float) -> None:
             order.limit /= ratio
             order.stop /= ratio
             order.trail /= ratio
-            record(sim, blotter.working[k], Step.REPLACED, Cause.SPLIT)
+            accept(sim, blotter.working[k], Step.REPLACED, Cause.SPLIT)

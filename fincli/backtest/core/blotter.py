@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from fincli.backtest.core.caps import whole
-from fincli.backtest.core.jit import rule
+from fincli.backtest.core.jit import inlined, rule
 from fincli.backtest.core.ledger import log
 from fincli.backtest.core.state import NONE, UNSET_DAY, Cause, Kind, Step
 from fincli.errors import FincliError
@@ -27,13 +27,38 @@ def finish(sim: Any, number: int, step: int, cause: int) -> None:
         record(sim, number, step, cause)
 
 
+@inlined
+def exits_of(blotter: Any, entry: int) -> range:
+    """A bracket's exits are numbered straight after their entry."""
+    stop = entry + 1
+    while stop < blotter.n_orders and blotter.orders[stop].parent == entry:
+        stop += 1
+    return range(entry + 1, stop)
+
+
+@inlined
+def is_committed(sim: Any, order: Any) -> bool:
+    """Whether the order is in a bar that is still open, and so may have filled already."""
+    return order.live and sim.assets[order.asset].mid_bar
+
+
+@rule
+def withdraw(sim: Any, number: int, cause: int) -> None:
+    """Cancel an order: at once, or at the end of a bar that the strategy cannot take it out of."""
+    order = sim.blotter[0].orders[number]
+    if cause == Cause.STRATEGY and is_committed(sim, order):
+        order.withdrawn = True
+    else:
+        finish(sim, number, Step.CANCELLED, cause)
+
+
 @rule
 def cancel_all(sim: Any, asset: int, cause: int) -> None:
     """Cancel the working orders of one asset, or of all for NONE."""
     blotter = sim.blotter[0]
     for k in range(blotter.n_working):
         if asset == NONE or blotter.orders[blotter.working[k]].asset == asset:
-            finish(sim, blotter.working[k], Step.CANCELLED, cause)
+            withdraw(sim, blotter.working[k], cause)
 
 
 @rule
@@ -58,6 +83,7 @@ def add(sim: Any, i: int, quantity: float, limit: float, stop: float, kind: int)
     order.parent = order.group = order.round_trip = NONE
     order.working, order.last_day = True, UNSET_DAY
     order.live = order.for_day = order.reduce_only = False
+    order.late = order.withdrawn = order.amended = False
     blotter.working[blotter.n_working] = blotter.n_orders
     blotter.n_working += 1
     blotter.n_orders += 1
@@ -75,14 +101,14 @@ def add_exit(sim: Any, entry: int, limit: float, stop: float, kind: int) -> Any:
 
 
 @rule
-def accept(sim: Any, number: int, step: int) -> None:
+def accept(sim: Any, number: int, step: int, cause: int) -> None:
     """Log a placed or replaced order, then refuse or round what the broker cannot take."""
     order = sim.blotter[0].orders[number]
     asset = sim.assets[order.asset]
-    record(sim, number, step, Cause.STRATEGY)
+    record(sim, number, step, cause)
     if asset.delisted:
         finish(sim, number, Step.REFUSED, Cause.DELISTED)
-    elif asset.whole_units and order.remaining != -asset.units and order.parent == NONE:
+    elif asset.whole_units and order.remaining != -asset.units and not order.reduce_only:
         kept = whole(order.remaining)
         if kept == 0:
             finish(sim, number, Step.REFUSED, Cause.WHOLE_UNITS)
@@ -94,11 +120,47 @@ def accept(sim: Any, number: int, step: int) -> None:
 
 @rule
 def amend(sim: Any, number: int, quantity: float, limit: float, stop: float) -> None:
+    """Change the terms that are not NaN: at once, or at the end of a bar that is still open."""
     blotter = sim.blotter[0]
     _spend(blotter)
     order = blotter.orders[number]
-    order.remaining, order.limit, order.stop, order.live = quantity, limit, stop, False
-    accept(sim, number, Step.REPLACED)
+    if not order.amended:
+        order.amended = True
+        order.next_quantity = order.next_limit = order.next_stop = math.nan
+    order.next_quantity = _changed(order.next_quantity, quantity)
+    order.next_limit = _changed(order.next_limit, limit)
+    order.next_stop = _changed(order.next_stop, stop)
+    if not is_committed(sim, order):
+        _apply_amendment(sim, number)
+
+
+@inlined
+def _changed(old: float, new: float) -> float:
+    return old if math.isnan(new) else new
+
+
+@rule
+def _apply_amendment(sim: Any, number: int) -> None:
+    order = sim.blotter[0].orders[number]
+    order.remaining = _changed(order.remaining, order.next_quantity)
+    order.limit = _changed(order.limit, order.next_limit)
+    if not math.isnan(order.stop):  # it may have been triggered meanwhile
+        order.stop = _changed(order.stop, order.next_stop)
+    order.amended = order.live = False
+    accept(sim, number, Step.REPLACED, Cause.STRATEGY)
+
+
+@rule
+def _end_bar(sim: Any, number: int) -> None:
+    """At the close of its asset's bar, do what had to wait for it."""
+    order = sim.blotter[0].orders[number]
+    if order.withdrawn:
+        finish(sim, number, Step.CANCELLED, Cause.STRATEGY)
+    elif order.amended:
+        _apply_amendment(sim, number)
+    if order.late:
+        follow(order, sim.assets[order.asset].price)
+        order.late = False
 
 
 @rule
@@ -135,6 +197,9 @@ def sweep(sim: Any, at_close: bool) -> None:
     for k in range(blotter.n_working):
         number = blotter.working[k]
         order = blotter.orders[number]
+        waits = order.withdrawn | order.amended | order.late
+        if at_close and waits and order.working and sim.assets[order.asset].trades:
+            _end_bar(sim, number)
         dated = at_close and order.last_day != UNSET_DAY
         if dated and blotter.ends_day[sim.bar] and order.last_day <= blotter.days[sim.bar]:
             finish(sim, number, Step.EXPIRED, Cause.TIME_IN_FORCE)

@@ -77,10 +77,10 @@ def open_positions(sim: Any, count: int) -> None:
         if scale < 1:
             cause = Cause.SHORT_CAP if scale < gross_scale else Cause.GROSS_CAP
             _cut(sim, opening, scale, cause)
-        if opening.quantity * sim.assets[opening.asset].units < 0:
-            _net(sim, opening)
         if opening.quantity != 0:
-            _book(sim, opening, opening.quantity, True).partial = opening.partial
+            i, quantity = opening.asset, opening.quantity
+            fill = book(sim, i, quantity, opening.price, opening.order, opening.kind, True)
+            fill.partial = opening.partial
     sim.n_openings = 0
 
 
@@ -89,11 +89,6 @@ def _share(room: float, need: float) -> float:
     if need <= room * (1 + DUST):
         return 1.0
     return room / need if room > need * DUST else 0.0
-
-
-@inlined
-def _book(sim: Any, opening: Any, quantity: float, opens: bool) -> Any:
-    return book(sim, opening.asset, quantity, opening.price, opening.order, opening.kind, opens)
 
 
 @rule
@@ -106,12 +101,3 @@ def _cut(sim: Any, opening: Any, scale: float, cause: int) -> None:
     log(sim, opening.asset, opening.order, step, cause, opening.quantity - kept)
     opening.price = fill_price(sim, asset, kept, opening.limit)
     opening.quantity = kept
-
-
-@rule
-def _net(sim: Any, opening: Any) -> None:
-    """Close first what an opposite order of the same moment has just opened."""
-    held = sim.assets[opening.asset].units
-    closing = opening.quantity if abs(opening.quantity) < abs(held) else -held
-    opening.quantity -= closing
-    _book(sim, opening, closing, False).partial = opening.partial | (opening.quantity != 0)

@@ -9,7 +9,7 @@ import numpy as np
 from fincli.backtest.core.jit import inlined
 
 _BITS = 11  # few enough quantiles to stay in the processor's first cache
-_GAUSSIAN = np.float32([NormalDist().inv_cdf((k + 0.5) / 2**_BITS) for k in range(2**_BITS)])
+_GAUSSIAN = np.array([NormalDist().inv_cdf((k + 0.5) / 2**_BITS) for k in range(2**_BITS)], "f4")
 
 
 @inlined

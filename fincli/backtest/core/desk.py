@@ -11,9 +11,10 @@ from fincli.backtest.core.blotter import (
     add_exit,
     amend,
     cancel_all,
-    finish,
+    exits_of,
     follow,
     sweep,
+    withdraw,
 )
 from fincli.backtest.core.jit import entry, inlined, rule
 from fincli.backtest.core.state import (
@@ -93,7 +94,7 @@ def place(
     if oco != NONE:
         other = blotter.orders[oco]
         order.group = other.group = oco if other.group == NONE else other.group
-    accept(sim, number, Step.PLACED)
+    accept(sim, number, Step.PLACED, Cause.STRATEGY)
     if order.working:
         if stop_loss > 0:
             add_exit(sim, number, math.nan, stop_loss, Kind.STOP_LOSS)
@@ -113,12 +114,12 @@ def replace(address: int, number: int, quantity: float, limit: float, stop: floa
     _check_number(blotter, number)
     order = blotter.orders[number]
     limit, stop = _price(limit), _price(stop)
-    if not order.working:
+    if not is_working(address, number):
         return False
     if (limit > 0 and math.isnan(order.limit)) or (stop > 0 and math.isnan(order.stop)):
         raise FincliError("that order has no such price to change; cancel it and place another")
     if quantity == ABSENT:
-        quantity = order.remaining
+        quantity = math.nan
     else:
         _check_quantity(quantity)
         if quantity * order.side < 0 or order.parent != NONE:
@@ -126,15 +127,13 @@ def replace(address: int, number: int, quantity: float, limit: float, stop: floa
                 "an order cannot change sides, and an exit takes its size from its entry; "
                 "cancel it and place another"
             )
-    moved = limit > 0 or stop > 0
-    limit, stop = limit if limit > 0 else order.limit, stop if stop > 0 else order.stop
-    for child in range(number + 1, blotter.n_orders):
-        exit_ = blotter.orders[child]
-        if exit_.parent != number:
-            break
-        if moved and exit_.working and exit_.kind != Kind.TRAILING_STOP:
-            price = _entry_price(order.side, limit, stop, 0.0)
-            _check_exits(order.side, price, exit_.stop, exit_.limit)
+    if limit > 0 or stop > 0:
+        levels = limit if limit > 0 else order.limit, stop if stop > 0 else order.stop
+        price = _entry_price(order.side, levels[0], levels[1], 0.0)
+        for child in exits_of(blotter, number):
+            exit_ = blotter.orders[child]
+            if exit_.working and exit_.kind != Kind.TRAILING_STOP:
+                _check_exits(order.side, price, exit_.stop, exit_.limit)
     amend(sim, number, quantity, limit, stop)
     return True
 
@@ -144,8 +143,8 @@ def cancel(address: int, number: int) -> bool:
     """Cancel an order, and exits that were waiting for it. Returns False if it had ended."""
     sim = sim_at(address)
     blotter, was_working = sim.blotter[0], is_working(address, number)
-    finish(sim, number, Step.CANCELLED, Cause.STRATEGY)
-    if number + 1 < blotter.n_orders and blotter.orders[number + 1].parent == number:
+    withdraw(sim, number, Cause.STRATEGY)
+    if len(exits_of(blotter, number)):
         sweep(sim, False)
     return was_working
 
@@ -165,7 +164,7 @@ def cancel_asset(address: int, i: int) -> None:
 def is_working(address: int, number: int) -> bool:
     blotter = sim_at(address).blotter[0]
     _check_number(blotter, number)
-    return blotter.orders[number].working
+    return blotter.orders[number].working and not blotter.orders[number].withdrawn
 
 
 @entry
@@ -183,7 +182,7 @@ def history(address: int, i: int, bars: int, field: int) -> np.ndarray:
             left -= 1
             found[left] = values[cell]
             if sim.has_splits:
-                ratio = sim.split_factor[now] / sim.split_factor[cell]
+                ratio = sim.held_factor[now] / sim.bar_factor[cell]
                 found[left] *= ratio if field == 4 else 1 / ratio
         cell -= sim.n_assets
     return found[left:]

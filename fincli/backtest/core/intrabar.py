@@ -8,11 +8,11 @@ and meets it again whenever it grows or its trailing stop moves.
 import math
 from typing import Any
 
-from fincli.backtest.core.blotter import follow, record
+from fincli.backtest.core.blotter import exits_of, follow, record
 from fincli.backtest.core.caps import open_positions
 from fincli.backtest.core.jit import inlined, pasted, prefetch, rule
 from fincli.backtest.core.margin import adverse_extreme, call_point, is_safe, liquidate, move
-from fincli.backtest.core.matching import arm_exits, take
+from fincli.backtest.core.matching import follow_fills, take
 from fincli.backtest.core.state import NONE, UNSET_DAY, Cause, Kind, Step
 
 
@@ -113,8 +113,12 @@ def _plan(sim: Any) -> None:
         asset = sim.assets[order.asset]
         level, direction = _level(order)
         regret = order.side * (level - asset.close)
-        if order.live and regret > asset.regret and _reaches(order, asset.low, asset.high):
-            asset.regret, asset.low_first = regret, direction < 0
+        enters = order.live and not order.reduce_only and (order.side > 0 or sim.max_short > 0)
+        if enters and regret > asset.regret and _reaches(order, asset.low, asset.high):
+            # The worst entry comes first. But a limit that no other order can cancel fills on
+            # any path, and then does worst if the extreme in its favour has already passed.
+            towards = order.group != NONE or order.stop == order.stop
+            asset.regret, asset.low_first = regret, (direction < 0) == towards
             if asset.units == 0:
                 asset.goal = asset.low if asset.low_first else asset.high
 
@@ -126,7 +130,8 @@ def _turn(sim: Any) -> bool:
     for k in range(blotter.n_working):
         order = blotter.orders[blotter.working[k]]
         asset = sim.assets[order.asset]
-        if order.live and order.kind == Kind.TRAILING_STOP and follow(order, asset.price):
+        trails = order.live and order.kind == Kind.TRAILING_STOP and not order.late
+        if trails and follow(order, asset.price):
             _revisit(asset, order.side < 0)
     for k in range(blotter.n_working):
         asset = sim.assets[blotter.orders[blotter.working[k]].asset]
@@ -196,22 +201,26 @@ def _execute(sim: Any, number: int, inside: bool) -> None:
             return
     take(sim, number)
     open_positions(sim, sim.n_openings)
-    arm_exits(sim, first_fill, True)
+    follow_fills(sim, first_fill, True)
     if inside and sim.n_fills > first_fill and sim.fills[sim.n_fills - 1].opens:
         if at_stop:  # the price was moving in the new position's favour: it may turn here
             _revisit(asset, asset.units > 0)
-        else:
-            _hold_take_profit(sim, number)
+        if not at_stop or order.kind == Kind.TRAILING_STOP:
+            _hold_exits(sim, number)
         _aim(asset)
 
 
 @rule
-def _hold_take_profit(sim: Any, entry: int) -> None:
+def _hold_exits(sim: Any, entry: int) -> None:
+    """The extreme in the position's favour may have come before this entry: its exits miss it."""
     blotter = sim.blotter[0]
-    for k in range(blotter.n_working):
-        order = blotter.orders[blotter.working[k]]
-        if order.parent == entry and order.kind == Kind.TAKE_PROFIT:
+    for number in exits_of(blotter, entry):
+        order = blotter.orders[number]
+        if order.working and order.kind == Kind.TAKE_PROFIT:
             _require_close(sim, order)
+        elif order.working and order.kind == Kind.TRAILING_STOP:
+            order.late = True
+            _count_ambiguous(sim)
 
 
 @rule
@@ -229,6 +238,8 @@ def _is_ambiguous(sim: Any, number: int) -> bool:
     blotter = sim.blotter[0]
     order = blotter.orders[number]
     asset = sim.assets[order.asset]
+    if order.reduce_only and asset.units == 0:
+        return asset.regret > -math.inf  # an entry of this bar might have come first
     if asset.guessed and order.stop == order.stop and order.side * asset.units < 0:
         return not _reaches(order, asset.close, asset.close)
     for k in range(blotter.n_working):

@@ -90,7 +90,7 @@ ASSET = Struct(
     width="f8",
     slippage_paid="f8",
     round_trips="i8",  # times the position has returned to zero
-    ahead="f8",  # what market orders of this moment add to the units that the target starts from
+    queued="f8",  # the side of an order whose opening is waiting for the caps, or 0
     wanted="f8",  # units to trade for the target at this moment
     target_after="i8",  # orders placed before the target
     borrow_rate="f8",
@@ -99,6 +99,7 @@ ASSET = Struct(
     volume_share="f8",
     volume="f8",
     room="f8",  # units that the volume cap still allows in this bar
+    mid_bar="?",  # its bar has opened and not closed, which only a mixed market shows
     stamp="i8",  # the open bar's own time, in a mixed market
     # The assumed path through the current bar.
     goal="f8",
@@ -129,6 +130,13 @@ ORDER = Struct(
     live="?",  # may fill in the asset's current bar
     for_day="?",
     reduce_only="?",
+    late="?",  # a trailing stop that began inside this bar, perhaps after its best price
+    # What the strategy asked for in the middle of the asset's bar, to take effect at its close.
+    withdrawn="?",
+    amended="?",
+    next_quantity="f8",
+    next_limit="f8",
+    next_stop="f8",
 )
 
 # A target has no order record: `order` is then -2 minus the bar that decided it.
@@ -235,7 +243,8 @@ SIM = Struct(
     # What strategies read.
     bar_open=["f8"],
     bar_volume=["f8"],
-    split_factor=["f8"],
+    bar_factor=["f8"],  # units per first unit, in each bar's prices
+    held_factor=["f8"],  # the same in the account, where a split comes at the open
     has_splits="?",
     names=["i8"],
     series=[SERIES],

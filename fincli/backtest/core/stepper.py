@@ -16,7 +16,7 @@ from fincli.backtest.core.intrabar import all_rest, cross_bar, match_gaps
 from fincli.backtest.core.jit import entry, inlined, long_entry, pasted, prefetch, rule
 from fincli.backtest.core.ledger import equity, finance, mark
 from fincli.backtest.core.margin import borrows, close_forced, cushion, is_safe, liquidate
-from fincli.backtest.core.matching import arm_exits, request_market_orders
+from fincli.backtest.core.matching import follow_fills, request_market_orders
 from fincli.backtest.core.state import MAX_WEIGHT, Kind, sim_at
 from fincli.backtest.core.targets import request_targets, set_target
 
@@ -84,13 +84,15 @@ def _begin_bars(sim: Any, start: int) -> None:
             if asset.volume_share < math.inf:
                 asset.room = asset.volume * asset.volume_share
             if sim.mixed:
-                asset.stamp = sim.own_stamps[start + i]
+                asset.stamp, asset.mid_bar = sim.own_stamps[start + i], True
 
 
 @pasted
 def _close(sim: Any, blotter: Any, n: int, eventful: bool) -> None:
     mark(sim, n, sim.close, sim.bar * n)
     if blotter is not None:
+        for i in range(n if sim.mixed else 0):
+            sim.assets[i].mid_bar &= not sim.assets[i].trades
         if eventful and blotter.n_working > 0:
             _trade(sim, blotter, n, Kind.ON_CLOSE)
             sweep(sim, True)
@@ -103,19 +105,22 @@ def _close(sim: Any, blotter: Any, n: int, eventful: bool) -> None:
 @inlined
 def _trade(sim: Any, blotter: Any, n: int, auction: int) -> None:
     """Fill what can fill at the present prices. `auction` is MARKET for a decision's own close."""
-    funds, first_fill = equity(sim), sim.n_fills
-    if blotter is not None:
-        request_market_orders(sim, auction)
-    if sim.has_targets and auction != Kind.ON_CLOSE:
-        request_targets(sim, n, funds)
-    if blotter is not None:
-        for k in range(blotter.n_working):
-            sim.assets[blotter.orders[blotter.working[k]].asset].ahead = 0.0
-    if sim.n_openings > 0:
-        open_positions(sim, 1 if n == 1 and blotter is None else sim.n_openings)
-    if blotter is not None:
-        if sim.n_fills > first_fill:
-            arm_exits(sim, first_fill, auction == Kind.ON_OPEN)
+    funds, again = equity(sim), True
+    while again:
+        first_fill, again = sim.n_fills, False
+        if blotter is not None:
+            again = request_market_orders(sim, auction)
+        if sim.has_targets and auction != Kind.ON_CLOSE:
+            again |= request_targets(sim, n, funds)
+        if blotter is not None:
+            for k in range(sim.n_openings):
+                sim.assets[sim.openings[k].asset].queued = 0.0
+        if sim.n_openings > 0:
+            open_positions(sim, 1 if n == 1 and blotter is None else sim.n_openings)
+        if blotter is None:
+            return
+        elif sim.n_fills > first_fill:
+            follow_fills(sim, first_fill, auction == Kind.ON_OPEN)
 
 
 @pasted

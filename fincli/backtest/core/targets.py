@@ -9,6 +9,8 @@ from fincli.backtest.core.jit import inlined, rule
 from fincli.backtest.core.ledger import log
 from fincli.backtest.core.state import DUST, Cause, Kind, Step
 
+_LAST = 2**62
+
 
 @inlined
 def set_target(sim: Any, i: int, weight: float, orders: int) -> None:
@@ -32,13 +34,16 @@ def drop_target(sim: Any, i: int, step: int, cause: int) -> None:
 
 
 @inlined
-def request_targets(sim: Any, n: int, funds: float) -> None:
+def request_targets(sim: Any, n: int, funds: float) -> bool:
     """Trade each asset that has a price towards its target share of `funds`.
+
+    Returns whether any is waiting for an earlier order of this moment to fill.
 
     Sorting reductions from openings first, without a branch, spares the processor a wrong guess
     on every other asset.
     """
-    waiting, queue, reductions, openings = False, sim.queue, 0, n
+    waiting = deferred = False
+    queue, reductions, openings = sim.queue, 0, n
     for i in range(n):
         asset = sim.assets[i]
         if asset.target != asset.target:
@@ -47,6 +52,8 @@ def request_targets(sim: Any, n: int, funds: float) -> None:
             drop_target(sim, i, Step.REFUSED, Cause.DELISTED)
         elif not asset.trades:
             waiting = True
+        elif asset.queued != 0:
+            waiting = deferred = True
         elif n == 1:
             waiting = _trade(sim, i, _wanted(sim, i, funds))
         else:
@@ -59,13 +66,14 @@ def request_targets(sim: Any, n: int, funds: float) -> None:
         i = queue[k if k < reductions else k - reductions + n]
         waiting |= _trade(sim, i, sim.assets[i].wanted)
     sim.has_targets = waiting
+    return deferred
 
 
 @inlined
 def _wanted(sim: Any, i: int, funds: float) -> float:
     asset = sim.assets[i]
     quote(sim, asset)
-    units, held = funds * (asset.target / asset.price), asset.units + asset.ahead
+    units, held = funds * (asset.target / asset.price), asset.units
     if asset.whole_units:
         if units != 0 and whole(units) == 0 and held == 0:
             drop_target(sim, i, Step.REFUSED, Cause.WHOLE_UNITS)
@@ -79,6 +87,7 @@ def _trade(sim: Any, i: int, wanted: float) -> bool:
     asset = sim.assets[i]
     if abs(wanted) > abs(asset.units) * DUST:
         if request(sim, i, wanted, math.nan, -2 - asset.target_bar, Kind.TARGET) != 0:
+            asset.target_after = _LAST  # it has had its turn, and holds up no later order
             return True
     asset.target = math.nan
     return False

@@ -134,7 +134,7 @@ def scale_to(axes: Axes, values: np.ndarray) -> str:
 
 def amount_tick(value: float, _: float) -> str:
     """An axis label with thousands marked, and short however large the value."""
-    return f"{round(value, 12):z,.8g}" if abs(value) < 1e7 else f"{value:.3g}"
+    return f"{round(value, 12):z,.12g}" if abs(value) < 1e11 else f"{value:.3g}"
 
 
 def percent_tick(value: float, position: float) -> str:
