@@ -153,7 +153,7 @@ def _request(
 def _show_stored(assets: list[str], notes: list[str]) -> None:
     from fincli.data import store
 
-    stored = [f"Stored {_describe(row)}" for row in store.listing() if row["asset"] in assets]
+    stored = [f"Stored {_describe(row)}" for row in store.listing(assets)]
     typer.echo("\n".join(stored + notes))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fincli.data.calendars import DAY, nanoseconds
+from fincli.data.columns import finder
 from fincli.data.quotes import Bars
 from fincli.data.timeline import Timeline, frozen
 from fincli.errors import FincliError, unknown
@@ -32,12 +33,10 @@ def place(
     A split or dividend waits for the asset's next bar, where its price changes. Actions outside
     the asset's bars, and those of other assets, can touch no position and are left out.
     """
-    columns = {asset: column for column, asset in enumerate(assets)}
-    placed = []
-    for asset, own in checked(given).groupby("asset", sort=False):
-        if asset not in columns:
-            continue
-        column = columns[asset]
+    actions, placed = checked(given), []
+    actions["asset"] = actions["asset"].map(cache(finder(assets)))
+    for asset, own in actions.drop_duplicates().groupby("asset", sort=False):
+        column = int(asset)
         place = timeline.clock_of[column]
         traded = ~np.isnan(close[timeline.rows[place], column])
         rows, days = timeline.rows[place][traded], timeline.clocks[place].last_days[traded]
@@ -50,6 +49,13 @@ def place(
         placed += [(row, column, kind, value) for (row, kind), value in merged.items()]
     placed = [action for action in placed if 0 <= action[0] < len(close)]
     return table(sorted(placed, key=lambda action: (action[0], KINDS.index(action[2]), action[1])))
+
+
+def overlaid(given: pd.DataFrame, earlier: pd.DataFrame | None) -> pd.DataFrame:
+    """One asset's `given` actions, and its `earlier` ones of the other kinds."""
+    if earlier is None:
+        return given
+    return pd.concat([given, earlier[~earlier["kind"].isin(given["kind"])]])
 
 
 def trading_days(dates: pd.DatetimeIndex | pd.Series) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fincli.data import calendars, limits
-from fincli.data.calendars import DAY, OWN, labels, to_instants
+from fincli.data.calendars import DAY, NYSE, OWN, labels, to_instants
 from fincli.data.clocks import Clock, IntradayClock
 from fincli.data.quotes import Bars, Quotes, clean
 from fincli.data.timeline import Timeline, frozen, union
@@ -62,9 +62,10 @@ class Timing:
 def assemble(quotes: Mapping[str, Quotes], timings: Mapping[str, Timing]) -> tuple[Timeline, Bars]:
     """The timeline of cleaned quotes, and their bars as [T, N]."""
     groups: dict[tuple[str, int, str | None], list[str]] = {}
+    strangers = _off_the_exchange(quotes, timings)
     for asset, each in quotes.items():
-        timing = timings[asset]
-        groups.setdefault((timing.calendar_of(asset), each.size, timing.label), []).append(asset)
+        name = OWN if asset in strangers else timings[asset].calendar_of(asset)
+        groups.setdefault((name, each.size, timings[asset].label), []).append(asset)
 
     clocks: list[Clock] = []
     clock_of: dict[str, int] = {}
@@ -82,6 +83,18 @@ def assemble(quotes: Mapping[str, Quotes], timings: Mapping[str, Timing]) -> tup
         clocks.append(kind(times.rename("time"), stamps, size, name, chosen, zone, label))
     timeline = Timeline(tuple(clocks), tuple(clock_of[asset] for asset in quotes))
     return timeline, _grid(timeline, [placed[asset] for asset in quotes])
+
+
+def _off_the_exchange(quotes: Mapping[str, Quotes], timings: Mapping[str, Timing]) -> set[str]:
+    """Plain names, such as BTC, that trade at weekends beside others that clearly do not."""
+    weekends = {
+        asset: ((each.stamps[-500:] // DAY + 3) % 7 > 4).mean()  # 1970-01-01 was a Thursday
+        for asset, each in quotes.items()
+        if each.size == DAY and len(each.stamps) > 14
+        if not timings[asset].calendar and calendars.guess(asset) == NYSE
+    }
+    strangers = {asset for asset, share in weekends.items() if share > 0.2}
+    return strangers if 0 in weekends.values() else set()
 
 
 def _on_one_scale(members: dict[str, Quotes], timings: Mapping[str, Timing]) -> dict[str, Quotes]:

@@ -148,6 +148,11 @@ def to_wall(instants: np.ndarray, zone: object) -> np.ndarray:
     return labels(instants, zone).tz_localize(None).asi8
 
 
+def as_dates(wall: np.ndarray, instants: np.ndarray) -> np.ndarray:
+    """Clock readings, but midnight in UTC is that date, on whichever clock it is shown."""
+    return np.where(instants % DAY == 0, instants, wall)
+
+
 def labels(stamps: np.ndarray, zone: object = None) -> pd.DatetimeIndex:
     """Nanoseconds as an index: naive, or instants shown in `zone`."""
     index = pd.DatetimeIndex(stamps.view("M8[ns]"), name="time", copy=False)

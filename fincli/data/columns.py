@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from fincli.errors import FincliError, unknown
 
@@ -104,6 +104,23 @@ def asset_key(name: object) -> str:
     """What two spellings of one ticker share."""
     text = unicodedata.normalize("NFKC", str(name)).strip().upper()
     return text.removeprefix("$").removesuffix(".US").rstrip(".")
+
+
+def finder(names: Iterable[str]) -> Callable[[object], int | None]:
+    """Gives a ticker's place in `names`. Failing a closer match, BRK.B is BRK-B and BTC/USD is
+    BTC-USD or BTCUSD; but BRKB may be another stock.
+    """
+
+    def keys(name: object) -> tuple[str, str, str]:
+        key = asset_key(name)
+        loose = re.sub(r"-(?=USD[TC]?$)", "", re.sub(r"[./_]", "-", key))
+        return str(name), key, loose
+
+    known = [keys(name) for name in names]
+    places = [{each[at]: place for place, each in enumerate(known)} for at in range(3)]
+    return lambda name: next(
+        (each[key] for each, key in zip(places, keys(name), strict=True) if key in each), None
+    )
 
 
 def parse_choices(columns: str | Mapping[str, str] | None) -> dict[str, str]:

@@ -18,7 +18,7 @@ import pyarrow.json
 
 from fincli.data import layout, limits, lobster
 from fincli.data.columns import TEXT_ROLES, Vocabulary, plain
-from fincli.data.sheet import Reading, Sheet
+from fincli.data.sheet import Reading, Sheet, WrongTable
 from fincli.errors import FincliError
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
@@ -28,7 +28,7 @@ _SUFFIXES = (".csv", ".tsv", ".txt", ".json", *_PARQUET, *_LINES, *_WORKBOOKS)
 _SAMPLE_ROWS = 100
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?")
 _ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,\d+|\d{1,3}(\.\d{3}){2,}")  # 1,5 or 1.234.567
 
 
 def stem(path: Path) -> str:
@@ -182,7 +182,8 @@ def _json(path: Path, vocabulary: Vocabulary) -> Sheet:
         try:
             records += [json.loads(line).items()] if line.strip() else []
         except (json.JSONDecodeError, AttributeError):
-            raise FincliError(
+            # A folder of tables often has some JSON of another kind in it.
+            raise (FincliError if records else WrongTable)(
                 f"{path}, line {number} is {line[:60]!r}. Each line must be one JSON object."
             ) from None
     if not records:
@@ -243,7 +244,7 @@ def _delimited(path: Path, vocabulary: Vocabulary) -> Sheet:
 def _types(sheet: Sheet, sample: list[list[str]]) -> list[pa.DataType]:
     """Arrow parses the columns whose first cells have one reading only. The rest stay text."""
     role_of = {column: role for role, column in reversed(sheet.roles.items())}
-    commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in sample for cell in row if "," in cell)
+    commas = any(_DECIMAL_COMMA.fullmatch(cell) for row in sample for cell in row)
     types = []
     for column in range(len(sheet.names)):
         cells = [row[column] for row in sample if column < len(row) and row[column]]

@@ -5,8 +5,10 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
+
 from fincli.data import files, price_files
-from fincli.data.columns import asset_key
+from fincli.data.columns import asset_key, finder
 from fincli.data.price_files import Prices
 from fincli.data.quotes import concatenate
 from fincli.data.sheet import Reading, WrongTable
@@ -21,13 +23,15 @@ def in_path(path: Path, assets: Sequence[str] | None, reading: Reading) -> dict[
     paths = files.listing(path)
     if not paths:
         raise FincliError(f"{path} holds no CSV, Parquet or xlsx files. Check the path.")
+    if assets is None:
+        return _in_tables(paths, None, reading)
     found: dict[str, Prices] = {}
-    stems: dict[str, list[Path]] = {}
-    for each in paths:
-        stems.setdefault(asset_key(files.stem(each)), []).append(each)
-    for asset in assets or ():
-        exact = stems.get(asset_key(asset))
-        own = exact or [each for each in paths if named_in(each, asset)]
+    stems = [files.stem(each) for each in paths]
+    keys, place_of = np.array([asset_key(stem) for stem in stems]), finder(stems)
+    for asset in assets:
+        place = place_of(asset)
+        exact = [] if place is None else [paths[at] for at in np.flatnonzero(keys == keys[place])]
+        own = exact or [each for each in paths if named_in(each, asset) and _priced(each, reading)]
         if len(own) > 1:
             names = ", ".join(each.name for each in own[:6])
             raise FincliError(
@@ -39,8 +43,6 @@ def in_path(path: Path, assets: Sequence[str] | None, reading: Reading) -> dict[
             found[asset] = (
                 prices if exact else _noted(prices, f"{asset} was read from {own[0].name}.")
             )
-    if assets is None:
-        return _in_tables(paths, None, reading)
     if missing := [asset for asset in assets if asset not in found]:
         found |= _in_tables(paths, missing, reading)
     return {asset: found[asset] for asset in assets}
@@ -67,6 +69,15 @@ def sample(asset: str) -> Prices | None:
     return replace(_noted(prices, note), adjusted=True)
 
 
+def _priced(path: Path, reading: Reading) -> bool:
+    """Whether the file holds prices, and not an asset's news or dividends."""
+    try:
+        price_files.read(path, reading)
+    except WrongTable:
+        return False
+    return True
+
+
 def _noted(prices: Prices, note: str) -> Prices:
     return replace(prices, quotes=prices.quotes.noted([note]))
 
@@ -83,27 +94,20 @@ def _in_file(path: Path, assets: Sequence[str] | None, reading: Reading) -> dict
                 "ticker column."
             )
         return {assets[0]: held[""]()}
-    by_key = {_loose_key(name): get for name, get in held.items()}
-    by_key |= {asset_key(name): get for name, get in held.items()}
+    place_of, getters = finder(held), list(held.values())
     found = {}
     for asset in assets:
-        get = by_key.get(asset_key(asset)) or by_key.get(_loose_key(asset))
-        if get is None:
+        if (place := place_of(asset)) is None:
             raise unknown(f"asset in {path}:", asset, held)
-        found[asset] = get()
+        found[asset] = getters[place]()
     return found
-
-
-def _loose_key(name: str) -> str:
-    """BTC-USD, BTC/USD and BTCUSD are one pair, and BRK.B is BRK-B."""
-    return "~" + "".join(filter(str.isalnum, asset_key(name)))
 
 
 def _in_tables(paths: list[Path], assets: list[str] | None, reading: Reading) -> dict[str, Prices]:
     """Read every file. An asset that is spread over several, such as one a year, is joined."""
     parts: dict[str, list[Callable[[], Prices]]] = {}
     names: dict[str, str] = {}
-    skipped = []
+    skipped, wanted = [], finder(assets or ())
     for path in paths:
         try:
             held = price_files.read(path, reading)
@@ -113,15 +117,15 @@ def _in_tables(paths: list[Path], assets: list[str] | None, reading: Reading) ->
         for name, get in held.items():
             key = asset_key(name or files.stem(path))
             names.setdefault(key, name or files.stem(path))
-            if assets is None or key in map(asset_key, assets):
+            if assets is None or wanted(key) is not None:
                 parts.setdefault(key, []).append(get)
     if not names:
         raise skipped[0][1]
-    found = {}
+    found, place_of, getters = {}, finder(parts), list(parts.values())
     for asset in assets or names.values():
-        if asset_key(asset) not in parts:
+        if (place := place_of(asset_key(asset))) is None:
             raise unknown(f"asset in {paths[0].parent}:", asset, names.values())
-        found[asset] = _joined(asset, [get() for get in parts[asset_key(asset)]])
+        found[asset] = _joined(asset, [get() for get in getters[place]])
     if skipped:
         note = f"Not read, as they hold no prices: {', '.join(name for name, _ in skipped[:6])}."
         found = {asset: _noted(prices, note) for asset, prices in found.items()}

@@ -25,7 +25,7 @@ def import_files(request: Request, overwrite: bool = False) -> tuple[list[str], 
     """Store what `request` would load. Returns the assets, and notes on them.
 
     Stored items of a modality that is not supplied again stay. Without `overwrite`, new data
-    must cover the dates of what it replaces.
+    must have every bar, action and item that it replaces.
     """
     holdings, notes = request.gather()
     for asset, holding in holdings.items():
@@ -83,18 +83,29 @@ def _keep(holdings: Mapping[str, Holding], overwrite: bool) -> None:
 def _check_cover(asset: str, old: Holding, new: Holding) -> None:
     was, now = old.quotes, new.quotes
     lost = []
-    if now.size != was.size or now.stamps[0] > was.stamps[0] or now.stamps[-1] < was.stamps[-1]:
-        lost.append(f"{len(was.stamps):,} bars of {show(was.times[0])} to {show(was.times[-1])}")
-    if old.actions is not None and len(old.actions) and new.actions is None and not new.adjusted:
-        lost.append("actions")
-    for name in old.items.keys() & new.items.keys():
-        if not np.isin(old.items[name]["released"], new.items[name]["released"]).all():
-            lost.append(name)
+    absent = ~np.isin(was.stamps, now.stamps) | (now.size != was.size)
+    if absent.any():
+        lost.append(f"bars ({absent.sum():,}, from {show(was.times[int(absent.argmax())])})")
+    if (actions := old.actions) is not None:
+        needed = actions[actions["kind"] == "delisting"] if new.adjusted else actions
+        if len(needed) and (new.actions is None or not _covers(new.actions, needed)):
+            lost.append("actions")
+    lost += [
+        name
+        for name, table in new.items.items()
+        if name in old.items and not _covers(table, old.items[name])
+    ]
     if lost:
         raise FincliError(
             f"The new data for {asset} does not cover its stored {' and '.join(lost)}, so nothing "
-            "was changed. Pass --replace to overwrite."
+            "was changed. Give the earlier files as well, or pass --replace to overwrite."
         )
+
+
+def _covers(new: pd.DataFrame, old: pd.DataFrame) -> bool:
+    """Whether each old row has a successor, whose numbers may be corrected."""
+    keys = [key for key in ("date", "kind", "released", "text", "concept") if key in old]
+    return len(old[keys].merge(new[keys].drop_duplicates())) == len(old)
 
 
 def _download(asset: str) -> pd.DataFrame:

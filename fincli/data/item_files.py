@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from fincli.data import columns, numbers, times
 from fincli.data.calendars import DAY, labels
+from fincli.data.clocks import bar_size
 from fincli.data.columns import Vocabulary, plain
 from fincli.data.sheet import Reading, Sheet, matches
 from fincli.data.sources import Reader
@@ -27,6 +28,11 @@ def reader(modality: str, reading: Reading) -> tuple[Vocabulary, Reader]:
 def released(sheet: Sheet, column: int, found: times.Times, zone: str | None) -> pd.DataFrame:
     """`released` and `dated` for each row. A time of day needs a zone."""
     dated = found.dated
+    if dated.any() and not dated.all():  # in a steady series, midnight is a time like the others
+        timed = np.unique(found.wall[~(dated | found.missing)])
+        step = bar_size(timed)
+        steady = np.isin(found.wall - step, timed) & np.isin(found.wall + step, timed)
+        dated = dated & ~steady
     naive = ~(found.zoned | dated | found.missing)
     if zone is None and naive.any():
         raise sheet.bad_cell(
@@ -37,6 +43,8 @@ def released(sheet: Sheet, column: int, found: times.Times, zone: str | None) ->
         )
     instants = found.in_zone(zone)
     if dated.any():
+        if (months := matches(sheet.text(column), r"^(\d{4}\W\d\d?|\pL+\W+\d{4})$")).any():
+            raise sheet.bad_cell(int(months.argmax()), column, "Give the day it became known.")
         instants = np.where(dated, found.wall, instants)
     return pd.DataFrame({"released": instants, "dated": dated})
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fincli.data.actions import trading_days
+from fincli.data.actions import overlaid, trading_days
 from fincli.data.calendars import DAY, HOUR
 from fincli.data.price_files import Prices
 from fincli.data.quotes import Bars, Quotes, show
@@ -38,12 +38,10 @@ class Jump:
 
 def find(quotes: Quotes, actions: pd.DataFrame | None) -> list[Jump]:
     """The large overnight moves that `actions` do not explain. `quotes` has a close in each row."""
-    opens, high, low, close, volume = quotes.bars
+    _, high, low, close, volume = quotes.bars
     rows = np.flatnonzero(np.diff(quotes.stamps) >= _NIGHT) + 1
-    before, after = close[rows - 1], opens[rows]
-    # A day's first print can be yesterday's price carried over; the bar's close is then the guide.
-    carried = (quotes.size < DAY) | (np.abs(after / before - 1) < _CARRIED)
-    after = np.where(carried, close[rows], after)
+    before = close[rows - 1]
+    after, carried = _first_prices(quotes, rows, before)
     falls = before / after
     for row, ratio in [] if actions is None else _splits(quotes, actions):
         falls[rows == row] = 1 if ratio == 1 else falls[rows == row] / ratio
@@ -63,8 +61,7 @@ def reconcile(
     """The prices, with `adjusted` settled, and the actions that are not in them already."""
     quotes, own = prices.quotes, prices.own_actions
     if own is not None:
-        own = own.assign(asset=asset)
-        given = own if given is None else pd.concat([given, own[~own["kind"].isin(given["kind"])]])
+        given = (own if given is None else overlaid(given, own)).assign(asset=asset)
     splits = [] if given is None else _splits(quotes, given)
     shown = {split: _shows(quotes, *split) for split in splits if abs(np.log(split[1])) > _CLEAR}
     # Vendors list actions beside adjusted prices too. A split that shows disproves any such claim.
@@ -84,6 +81,8 @@ def reconcile(
                 "ratio, or pass --adjusted if the prices already include it."
             )
         quotes = _on_new_units(quotes, row, ratio)
+    if given is not None:
+        _check_dividends(asset, quotes, given, [row for row, _ in splits])
     return Prices(quotes, adjusted), given
 
 
@@ -104,6 +103,36 @@ def refuse_splits(asset: str, quotes: Quotes, actions: pd.DataFrame | None) -> l
         for jump in jumps
         if not 0.55 < jump.after / jump.before < 1.8
     ][:3]
+
+
+def _first_prices(
+    quotes: Quotes, rows: np.ndarray | slice, before: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each bar's open; or its close, where the open may be the price `before` carried over."""
+    opens = quotes.bars.open[rows]
+    carried = (quotes.size < DAY) | (np.abs(opens / before - 1) < _CARRIED)
+    return np.where(carried, quotes.bars.close[rows], opens), carried
+
+
+def _check_dividends(asset: str, quotes: Quotes, actions: pd.DataFrame, splits: list[int]) -> None:
+    """Refuse dividends that are far larger than the price's falls on their ex-dates."""
+    paid = actions[actions["kind"] == "dividend"].drop_duplicates(["date", "value"])
+    rows = np.searchsorted(trading_days(quotes.times), trading_days(paid["date"]))
+    inside = (rows > 0) & (rows < len(quotes.stamps)) & ~np.isin(rows, splits)
+    if not inside.any():
+        return
+    rows, close = rows[inside], quotes.bars.close
+    yields = paid["value"].to_numpy()[inside] / close[rows - 1]
+    falls = 1 - _first_prices(quotes, slice(1, None), close[:-1])[0] / close[:-1]
+    fall = falls[rows - 1].sum()
+    noise = max(1.5 * np.median(np.abs(falls)), 0.005) * np.sqrt(len(rows))
+    if yields.sum() - fall > max(yields.sum() / 2, 4 * noise, 0.1):
+        raise FincliError(
+            f"The dividends of {asset} add up to {yields.sum():.0%} of its price, which fell by "
+            f"{max(fall, 0):.0%} on their ex-dates; the largest is {yields.max():.1%}, at "
+            f"{quotes.describe(int(rows[yields.argmax()]))}. Give them in the units of the prices, "
+            "adjusted for the same splits, or pass --adjusted if the prices already include them."
+        )
 
 
 def _splits(quotes: Quotes, actions: pd.DataFrame) -> list[tuple[int, float]]:

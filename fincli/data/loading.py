@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import pandas as pd
 
 from fincli.data import files, finding, jumps, store
+from fincli.data.actions import overlaid
 from fincli.data.assembly import Timing
 from fincli.data.calendars import CRYPTO
 from fincli.data.columns import asset_key, parse_choices
@@ -126,10 +127,11 @@ class Request:
             held = replace(found, timing=timing.over(found.timing))
             if given is None:
                 return held
+            given = overlaid(given, held.actions).assign(asset=asset)
             prices, actions = jumps.reconcile(
                 asset, Prices(held.quotes, held.adjusted), given, self.adjusted
             )
-            if refuse_jumps and held.actions is not None:  # the new actions replace the stored ones
+            if refuse_jumps and held.actions is not None:
                 jumps.refuse_splits(asset, prices.quotes, actions)
             return replace(held, actions=actions, quotes=prices.quotes)
         quotes = _in_home_zone(timing.clean(asset, found.quotes).traded(), asset, timing)

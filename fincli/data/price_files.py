@@ -11,7 +11,6 @@ import pandas as pd
 
 from fincli.data import files, numbers
 from fincli.data.calendars import DAY, labels
-from fincli.data.clocks import bar_size
 from fincli.data.columns import PRICES, asset_key, plain
 from fincli.data.quotes import Quotes, from_fields
 from fincli.data.sheet import Reading, Sheet, distinct, matches
@@ -20,6 +19,10 @@ from fincli.errors import FincliError
 
 _FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 _LONE_SERIES = ("value", "nav", "rate", "level", "index")
+_NOT_PRICES = re.compile(
+    "(?i)(?<![a-z])(weights|signals|forecasts|predictions|returns|news|sentiment|dividends|splits"
+    r"|fundamentals|volumes?)[\W\d_]*$"
+)
 _UNNAMED = ""  # the asset of a table that names none
 
 
@@ -83,7 +86,10 @@ def _layouts(sheet: Sheet) -> dict[str, dict[str, int]]:
     # Columns such as open and volume, or a ticker column, show a table of one asset a row.
     fielded = [at for at in fields.values() if len(plain(sheet.names[at])) > 2]
     long = "asset" in sheet.roles and sheet.roles["asset"] not in series
-    if long or not series or (2 * len(fielded) >= len(series) and len(fielded) > 1):
+    # Nothing but its name tells a table of weights or returns from one of closes.
+    other = _NOT_PRICES.search(files.stem(Path(sheet.source)))
+    crowded = 2 * len(fielded) >= len(series) and len(fielded) > 1
+    if long or other or crowded or not series:
         raise sheet.lacks("column of closing prices", "--columns close=NAME")
     if len(series) == 1 and plain(sheet.names[series[0]]) in _LONE_SERIES:
         return {_UNNAMED: {"close": series[0]}}
@@ -185,13 +191,9 @@ def _prices(
 
 
 def _index(times: Times, where: Callable[[int], str], zone: str | None) -> pd.DatetimeIndex:
-    if times.instants is None:
+    # Midnights are dates, whatever their offsets. No daily series has 200,000 bars.
+    if times.instants is None or (len(times.instants) < 200_000 and not (times.wall % DAY).any()):
         return labels(times.wall)
-    if len(times.instants) < 200_000:  # no daily series is longer
-        midnights = (times.wall % DAY == 0).all()
-        shifted = (times.wall != times.instants).any()
-        if midnights or (shifted and bar_size(np.unique(times.wall)) >= DAY):
-            return labels(times.wall)  # a daily bar's date is the one written
     if zone is None and not times.zoned.all():
         raise FincliError(
             f"{where(int(times.zoned.argmin()))} has a time without a zone, while other rows have "

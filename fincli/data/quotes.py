@@ -9,6 +9,7 @@ import pandas as pd
 
 from fincli.data.calendars import DAY, labels, nanoseconds, to_wall
 from fincli.data.clocks import bar_size
+from fincli.data.columns import PRICES, plain
 from fincli.errors import FincliError
 
 # Vendors round, and take the auctions' prices from another feed than the range. An open or close
@@ -67,11 +68,17 @@ def from_frame(asset: str, frame: pd.DataFrame | pd.Series) -> Quotes:
     """A user's frame: a DatetimeIndex, `close`, and any of the other four fields."""
     if isinstance(frame, pd.Series):
         frame = frame.to_frame("close")
+    if isinstance(frame, pd.DataFrame) and frame.index.inferred_type == "date":
+        frame = frame.set_axis(pd.DatetimeIndex(frame.index))
     if not isinstance(getattr(frame, "index", None), pd.DatetimeIndex):
         raise FincliError(
             f"The frame of {asset} needs a DatetimeIndex: use frame.set_index with its dates."
         )
-    names = {str(name).strip().lower().replace(" ", "_"): name for name in frame.columns}
+    if frame.columns.nlevels == 2 and asset in frame.columns.get_level_values(1):  # yfinance's
+        frame = frame.xs(asset, axis=1, level=1)
+    names = {plain(name): name for name in reversed(frame.columns)}
+    if adjusted := next((word for word in PRICES["adj_close"] if word in names), None):
+        names["adj_close"] = names[adjusted]
     if "close" not in names:
         raise FincliError(f"The frame of {asset} has {list(frame.columns)}; it needs `close`.")
     if frame.index.hasnans:
@@ -140,7 +147,7 @@ def concatenate(parts: Sequence[Quotes]) -> Quotes:
 def clean(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
     """Ascending, distinct and possible bars, labelled by naive dates if daily or longer.
 
-    `zone()` is where the asset trades. It dates daily bars that are stamped in UTC.
+    `zone()` is where the asset trades. It helps to date daily bars that are stamped with a time.
     """
     if not (quotes.stamps[1:] > quotes.stamps[:-1]).all():
         quotes = _distinct(quotes.take(np.argsort(quotes.stamps, kind="stable")))
@@ -160,10 +167,16 @@ def _possible(quotes: Quotes) -> Quotes:
 
 
 def _dated(quotes: Quotes, zone: Callable[[], object]) -> Quotes:
-    wall = to_wall(quotes.stamps, quotes.times.tz)
-    if str(quotes.times.tz) == "UTC" and (wall % DAY).any():
-        wall = to_wall(quotes.stamps, zone())
-    dates = wall // DAY * DAY
+    """An export may show a bar on the reader's clock, where it can be another day."""
+    stamps, written = quotes.stamps, quotes.times.tz
+    zones = [written]
+    if written is not None and (to_wall(stamps, written) % DAY).any():
+        # Asia's and Europe's days begin on UTC's previous one.
+        zones = [zone(), "UTC", "Etc/GMT-12"] if str(written) == "UTC" else [written, zone(), "UTC"]
+        zones = zones if (stamps % DAY).any() else ["UTC", *zones]
+    readings = [to_wall(stamps, each) // DAY for each in zones]
+    on_weekdays = (days for days in readings if np.is_busday(days.view("M8[D]")).mean() > 0.99)
+    dates = next(on_weekdays, readings[0]) * DAY
     return replace(quotes, times=labels(dates).as_unit(quotes.times.unit), stamps=dates)
 
 
@@ -190,7 +203,8 @@ def _repaired(quotes: Quotes) -> Quotes:
     if absent.all():
         raise FincliError(f"{quotes.where(0)} and the rows after it have no closing price.")
     opens, high, low, close, volume = (np.where(absent, np.nan, field) for field in quotes.bars)
-    for name, field in zip(Bars._fields, (opens, high, low, close, volume), strict=True):
+    fields = {"close": close, "open": opens, "high": high, "low": low, "volume": volume}
+    for name, field in fields.items():
         bad = (field < 0 if name == "volume" else field <= 0) | np.isinf(field)
         if bad.any():
             row = int(bad.argmax())

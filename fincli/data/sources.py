@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fincli.data import files
-from fincli.data.columns import Vocabulary, asset_key
+from fincli.data.calendars import NYSE, guess
+from fincli.data.columns import Vocabulary, asset_key, finder
 from fincli.data.files import Source
 from fincli.data.sheet import Reading, Sheet, WrongTable, distinct
 from fincli.errors import FincliError
@@ -23,9 +25,11 @@ Reader = Callable[[Sheet], tuple[Sheet, pd.DataFrame]]
 
 def named_in(path: Path, asset: str) -> bool:
     """Whether the asset is a word of the file's name, as in daily_TSLA.csv."""
-    word = re.escape(asset_key(asset))
+    word, stem = re.escape(asset_key(asset)), files.stem(path)
+    if re.fullmatch(rf"[A-Z0-9]+[-.]{word}", stem) and guess(stem) != NYSE:
+        return False  # ETH-BTC is not BTC, nor SAP.DE Deere
     where = rf"(?<![A-Z0-9]){word}" if len(asset) > 1 else f"^{word}"
-    return bool(re.search(where + r"(?![A-Z0-9])", files.stem(path).upper()))
+    return bool(re.search(where + r"(?![A-Z0-9])", stem.upper()))
 
 
 def read_all(
@@ -84,8 +88,8 @@ def _owners(
     if pa.types.is_nested(values.type):
         values = pc.binary_join(values.cast(pa.list_(pa.string())), ",")
     codes, cells = distinct(values)
-    places = {asset_key(asset): place for place, asset in enumerate(assets)}
-    named = [_places(cell, places) for cell in cells]
+    place_of = cache(finder(assets))
+    named = [_places(cell, place_of) for cell in cells]
     counts = np.array([len(each) for each in named], dtype=np.int64)
     flat = np.array([place for each in named for place in each], dtype=np.int64)
     if (counts == 1).all():
@@ -98,11 +102,9 @@ def _owners(
     return rows, names.take(owners), int((repeats == 0).sum())
 
 
-def _places(cell: str, places: dict[str, int]) -> list[int]:
-    keys = [asset_key(cell)]
-    if keys[0] not in places:
-        keys = [asset_key(word) for word in re.split(r"[\s,;|\[\]'\"]+", cell)]
-    return list(dict.fromkeys(places[key] for key in keys if key in places))
+def _places(cell: str, place_of: Callable[[str], int | None]) -> list[int]:
+    words = [cell] if place_of(cell) is not None else re.split(r"[\s,;|\[\]'\"]+", cell)
+    return [place for place in dict.fromkeys(map(place_of, words)) if place is not None]
 
 
 def _owner_of_file(

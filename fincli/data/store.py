@@ -8,7 +8,7 @@ import io
 import json
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,10 +72,10 @@ def write(holdings: Mapping[str, Holding]) -> None:
         ) from None
 
 
-def listing() -> list[dict[str, Any]]:
-    """For each stored asset: its name, bars, start, end, adjusted, source and counts of items."""
+def listing(assets: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """For `assets`, or all: the name, bars, start, end, adjusted, source and counts of items."""
     rows = []
-    for path in sorted((home() / "data").glob("*.zip")):
+    for path in [_path(asset) for asset in assets] or sorted((home() / "data").glob("*.zip")):
         with _opened(path) as (_, about):
             keys = ("asset", "bars", "start", "end", "adjusted", "source", "items")
             rows.append({key: about[key] for key in keys})

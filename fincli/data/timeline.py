@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from fincli.data.calendars import DAY, labels, nanoseconds, to_instants, to_wall
+from fincli.data.calendars import DAY, as_dates, labels, nanoseconds, to_instants, to_wall
 from fincli.data.clocks import Clock, observed_per_year, per_day
 from fincli.errors import FincliError, unknown
 
@@ -85,6 +85,7 @@ class Timeline:
         """The row of each label, or -1."""
         index = pd.DatetimeIndex(times)
         stamps, wall = nanoseconds(index), nanoseconds(index.tz_localize(None))
+        wall = as_dates(wall, stamps) if self.dated else wall
         is_date = wall % DAY == 0
         if self.dated:
             rows = _find(self.stamps, wall)

@@ -22,7 +22,8 @@ _CLOCK = (
 )
 _WEEKDAY = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b"
 _OFFSETS = {"Z": 0, "UTC": 0, "GMT": 0, "EST": -5, "EDT": -4, "CET": 1, "CEST": 2, "PST": -8}
-_OFFSETS |= {"PDT": -7}
+_OFFSETS |= {"PDT": -7, "CDT": -5, "MST": -7, "MDT": -6, "BST": 1, "MEZ": 1, "MESZ": 2, "JST": 9}
+_ZONES = {"ET": "New_York", "CT": "Chicago", "MT": "Denver", "PT": "Los_Angeles"}
 _FORMATS = ["%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y"]
 _FORMATS += ["%Y %m", "%b %Y"]
 _SERIAL_EPOCH = 25_569  # 1970-01-01 in a spreadsheet
@@ -106,8 +107,11 @@ def first_column(sheet: Sheet) -> int:
     """The time column: by its name, else by its type, else the first."""
     typed = [at for at, each in enumerate(sheet.columns) if pa.types.is_temporal(each.type)]
     named = sheet.roles.get("time")
-    if named is None or (len(sheet.names[named]) < 3 and named not in typed and 0 in typed):
-        return typed[0] if typed else 0  # beside a column of dates, T is a ticker
+    if named is None:
+        return typed[0] if typed else 0
+    name = sheet.names[named]
+    if typed and named not in typed and len(name) < 4 and (name.isupper() or 0 in typed):
+        return typed[0]  # beside a column of dates, T and DAY are tickers
     return named
 
 
@@ -275,7 +279,20 @@ def _days(dates: list[str], refusal: Callable[[int, str], FincliError]) -> np.nd
             "No date in the file shows whether the day or the month comes first. Say which with "
             "--date-format %d/%m/%Y or --date-format %m/%d/%Y.",
         )
-    return np.where(days != NAT, days, day_first if lead >= 0 else month_first)
+    days = np.where(days != NAT, days, day_first if lead >= 0 else month_first)
+    year_first = first_fit("%y %m %d")
+    fit = year_first != NAT
+    if fit.sum() >= max((days != NAT).sum(), 5) and _sorted(year_first[fit]) > _sorted(days[fit]):
+        raise refusal(
+            int(fit.argmax()),
+            "The dates are in order only if the year comes first. Say how to read them, as in "
+            "--date-format %y/%m/%d.",
+        )
+    return days
+
+
+def _sorted(days: np.ndarray) -> bool:
+    return bool((days[1:] >= days[:-1]).all() or (days[1:] <= days[:-1]).all())
 
 
 def _join(days: np.ndarray, text: pa.ChunkedArray) -> Times:
@@ -298,8 +315,8 @@ def _join(days: np.ndarray, text: pa.ChunkedArray) -> Times:
     instants = np.full(len(wall), NAT)
     for code, zone in enumerate(zones):
         rows = (codes == code) & valid
-        if zone == "ET":
-            instants[rows] = to_instants(wall[rows], "America/New_York")
+        if zone in _ZONES:
+            instants[rows] = to_instants(wall[rows], f"America/{_ZONES[zone]}")
         elif (offset := _offset(zone)) is not None:
             instants[rows] = wall[rows] - offset
     first = np.flatnonzero(instants != NAT)[:1]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from fincli.data import files, numbers
-from fincli.data.calendars import DAY, check_zone, labels
-from fincli.data.columns import WEIGHTS, asset_key
+from fincli.data.calendars import DAY, as_dates, check_zone, labels
+from fincli.data.columns import WEIGHTS, finder
 from fincli.data.files import Source
 from fincli.data.market import Market
 from fincli.data.sheet import Reading, Sheet, distinct
@@ -52,14 +52,14 @@ def read_weights(
 
 def _cells(sheet: Sheet, time: int, market: Market) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The sheet's row, the market's column and the value of every weight given."""
-    places = {asset_key(asset): place for place, asset in enumerate(market.assets)}
+    find = finder(market.assets)
 
     def place_of(name: str) -> int:
-        if asset_key(name) not in places:
+        if (place := find(name)) is None:
             raise unknown(f"asset in {sheet.source}:", name.strip(), market.assets)
-        return places[asset_key(name)]
+        return place
 
-    if "weight" in sheet.roles and ("asset" in sheet.roles or len(places) == 1):
+    if "weight" in sheet.roles and ("asset" in sheet.roles or len(market.assets) == 1):
         which, owners = [sheet.roles["weight"]], np.zeros((1, len(sheet)), np.int64)
         if "asset" in sheet.roles:
             codes, names = distinct(sheet.columns[sheet.roles["asset"]])
@@ -70,7 +70,7 @@ def _cells(sheet: Sheet, time: int, market: Market) -> tuple[np.ndarray, np.ndar
             column
             for column, name in enumerate(sheet.names)
             if column not in (time, sheet.roles.get("clock")) and name.strip()
-            if asset_key(name) in places or numbers.holds_numbers(sheet, column)
+            if find(name) is not None or numbers.holds_numbers(sheet, column)
         ]
         owners = np.array([place_of(sheet.names[column]) for column in which])[:, None]
     values = np.array(numbers.read(sheet, which)).reshape(len(which), len(sheet))
@@ -88,8 +88,9 @@ def _rows(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each time's first row that is not earlier, whether it is that row's own, and its order."""
     timeline = market.timeline
-    dates = (times.wall % DAY == 0) & (timeline.dated or ~times.zoned)
-    days, sessions = times.wall // DAY, timeline.days[: len(market)]
+    wall = as_dates(times.wall, times.in_zone(None)) if timeline.dated else times.wall
+    dates = (wall % DAY == 0) & (timeline.dated or ~times.zoned)
+    days, sessions = wall // DAY, timeline.days[: len(market)]
     after = np.searchsorted(sessions, days, "right")
     on_session = sessions[after - 1] == days
     closing = np.where(on_session, after - 1, after)  # a date means the close of its day

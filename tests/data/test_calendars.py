@@ -3,7 +3,7 @@ import pandas as pd
 import platformdirs
 import pytest
 
-from fincli import FincliError, Market
+from fincli import FincliError, Market, load
 from fincli.data import calendars
 
 
@@ -145,3 +145,29 @@ def test_a_weekly_bar_labelled_monday_is_known_on_friday(bars, sessions):
 def test_daily_bars_with_a_zone_keep_their_dates(bars, zone):
     days = pd.bdate_range("2023-03-08", "2023-03-15")
     assert Market.from_frames({"A": bars(days.tz_localize(zone))}).times.equals(days)
+
+
+@pytest.mark.parametrize(
+    ("asset", "clock", "home", "shown"),
+    [
+        ("BTC-USD", "0h", "UTC", "America/New_York"),
+        ("A", "0h", "UTC", "America/New_York"),
+        ("A", "0h", "America/New_York", "America/Los_Angeles"),
+        ("A", "16h", "America/New_York", "Asia/Tokyo"),
+        ("A", "20h", "America/New_York", "America/New_York"),
+        ("DAX", "0h", "Europe/Berlin", "UTC"),
+        ("RELIANCE", "555min", "Asia/Kolkata", "UTC"),
+    ],
+)
+def test_daily_bars_on_another_clock_keep_their_dates(write, bars, asset, clock, home, shown):
+    days = pd.date_range("2023-03-01", "2023-04-14", freq="D" if "-" in asset else "B")
+    frame = bars((days + pd.Timedelta(clock)).tz_localize(home).tz_convert(shown))
+    assert Market.from_frames({asset: frame}).times.equals(days)
+    assert load(asset, write(frame.to_csv())).times.equals(days)
+
+
+def test_a_coin_with_a_plain_name_does_not_close_with_the_stocks(bars, sessions):
+    stock, coin = sessions("2023-10-02", "2023-10-31"), pd.date_range("2023-10-02", "2023-10-31")
+    market = Market.from_frames({"A": bars(stock), "BTC": bars(coin)})
+    assert market.known_at[:2].tolist() == [utc("2023-10-02 20:00"), utc("2023-10-03")]
+    assert not Market.from_frames({"A": bars(coin[:4]), "BTC": bars(coin)}).mixed

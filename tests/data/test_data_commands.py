@@ -159,3 +159,36 @@ def test_check_reports_gaps_stale_prices_and_splits(write, frame, bars):
         ("stale", "2023-02-01", "2023-02-08"),
     ]
     assert "2 sessions" in run("check", path).output
+
+
+def test_actions_of_another_kind_join_the_stored_ones(write, frame):
+    dividends = write("ex_date,amount\n2023-01-10,1\n2023-02-10,1\n", "a.csv")
+    ending = write("delisting_date,price\n2023-02-28,90\n", "b.csv")
+    run("import", write(frame.to_csv(), "X.csv"), "--actions", dividends)
+    assert len(load("X", actions=ending).actions) == 3
+    run("import", "--asset", "X", "--actions", ending)
+    assert load("X").actions["kind"].tolist() == ["dividend", "dividend", "delisting"]
+
+
+def test_an_import_drops_no_stored_row(write, frame, home):
+    actions, news = "ex_date,amount\n2023-01-10,1\n", "date,text\n2023-01-10,a\n"
+    path = write(frame.to_csv(), "X.csv")
+    both = ["--actions", write(actions + "2023-02-10,1\n", "a.csv")]
+    both += ["--news", write(news + "2023-01-10,b\n", "n.csv")]
+    run("import", path, *both)
+    before = contents(home)
+    for lost, arguments in {
+        "bars": [write(frame.drop("2023-01-20").to_csv(), "holed.csv"), *both],
+        "actions": ["--actions", write(actions, "fewer.csv")],
+        "news": ["--news", write(news, "less.csv")],
+    }.items():
+        with pytest.raises(FincliError, match=f"stored {lost}"):
+            run("import", "--asset", "X", *arguments)
+    assert contents(home) == before
+    assert "2 actions, 2 news" in run("import", path, *both).output
+
+
+def test_a_damaged_file_does_not_fail_the_import_of_another_asset(write, frame, home):
+    run("import", write(frame.to_csv(), "A.csv"))
+    (home / "data" / "A.zip").write_bytes(b"cut short")
+    assert "Stored B" in run("import", write(frame.to_csv(), "B.csv")).output

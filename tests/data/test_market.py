@@ -144,3 +144,14 @@ def test_head_and_replace_reach_every_modality(bars, sessions):
 def test_bad_frames_are_refused(frame, message):
     with pytest.raises(FincliError, match=message):
         Market.from_frames({"A": frame})
+
+
+def test_frames_as_vendors_return_them(bars):
+    frame = bars(pd.bdate_range("2024-01-08", periods=3))
+    expected = Market.from_frames({"A": frame}).frame("A")
+    both = pd.concat({"A": frame, "B": frame * 2}, axis=1).swaplevel(axis=1)
+    raw = frame.assign(**{name: frame[name] * 2 for name in ("open", "high", "low", "close")})
+    for given in (both, frame.set_axis(frame.index.date), raw.assign(adjClose=frame["close"])):
+        found = Market.from_frames({"A": given}).frame("A")
+        assert found.index.equals(expected.index)
+        np.testing.assert_allclose(found, expected)

@@ -192,3 +192,28 @@ def test_books_and_trades_keep_nanoseconds_in_either_layout(write, prices, tmp_p
         bar = pd.Timestamp("2023-10-19")
         assert market.books.iloc[0].tolist() == [pd.Timestamp(time), "X", 10, 7, 10.1, 5, bar]
         assert market.trades.iloc[0].tolist() == [pd.Timestamp(time), "X", 10.1, 3, 1, bar]
+
+
+def test_a_zone_in_the_cell_outranks_the_flag(write, prices):
+    news = write("published_at,text\n2023-10-18 15:15 CDT,a\n2023-12-18 13:15 PT,b\n")
+    market = load("X", prices, news=news, timezone=NEW_YORK)
+    assert bars_of(market.news) == ["2023-10-19", "2023-12-19"]
+
+
+@pytest.mark.parametrize("month", ["2023-10", "Oct 2023"])
+def test_a_month_is_no_release_date(write, prices, month):
+    with pytest.raises(FincliError, match="Give the day"):
+        load("X", prices, fundamentals=write(f"filed,concept,value\n{month},EPS,1\n"))
+
+
+def test_items_and_actions_reach_a_ticker_in_another_spelling(bars, sessions):
+    frame = bars(sessions("2023-10-16", "2023-10-27"))
+    rows = pd.DataFrame({"date": "2023-10-18", "asset": ["brk.b", "BRKB", "BTCUSD"]})
+    market = Market.from_frames(
+        {"BRK-B": frame, "BTC-USD": frame},
+        news=rows.assign(text=["a", "b", "c"]),
+        actions=rows.assign(kind="dividend", value=[1.0, 2.0, 3.0]),
+    )
+    news = market.news.set_index("asset")["text"]
+    assert news.to_dict() == {"BRK-B": "a", "BTC-USD": "c"}
+    assert market.actions[["asset", "value"]].to_numpy().tolist() == [[0, 1], [1, 3]]

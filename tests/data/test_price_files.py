@@ -231,3 +231,44 @@ def test_input_past_a_limit_is_refused(tmp_path, monkeypatch, limit, name):
     monkeypatch.setattr(limits, limit, 1)
     with pytest.raises(FincliError, match="too large"):
         load("X", tmp_path / name)
+
+
+def test_stray_files_in_a_folder_are_not_prices(write):
+    folder = write(CLEAN, "p/BRK-B.csv").parent
+    write("date,ticker,close\n2024-01-12,A,7\n2024-01-16,A,8\n", "p/prices.csv")
+    write("Date,Dividends\n2024-01-12,0.2\n", "p/A_dividends.csv")
+    write("date,text,sentiment\n2024-01-12,Up,0.9\n", "p/A_news.csv")
+    write("date,A,B\n2024-01-17,0.5,0.5\n", "p/weights.csv")
+    write('{\n "source": "me"\n}', "p/about.json")
+    assert load(None, folder).assets == ("BRK-B", "A")
+    assert load(["BRK.B", "A"], folder).close.iloc[-1].tolist() == [1228.5, 8]
+    with pytest.raises(FincliError, match="Unknown asset"):
+        load("B", folder)
+
+
+@pytest.mark.parametrize(("asset", "name"), [("BTC", "ETH-BTC"), ("DE", "SAP.DE")])
+def test_the_end_of_another_ticker_is_not_the_asset(write, asset, name):
+    with pytest.raises(FincliError, match="Unknown asset"):
+        load(asset, write(CLEAN, f"p/{name}.csv").parent)
+
+
+def test_one_column_shows_that_points_mark_thousands(write):
+    path = write("Datum;Schluss;Volumen\n15.01.2024;25.998;1.234.567\n")
+    assert load("X", path).close.iloc[0, 0] == 25_998
+
+
+def test_a_two_digit_year_in_front_is_not_read_as_the_day(write, bars):
+    days = pd.bdate_range("2023-01-02", "2023-03-31")
+    path = write(bars(days).to_csv(date_format="%y/%m/%d"))
+    with pytest.raises(FincliError, match="year comes first"):
+        load("X", path)
+    assert load("X", path, date_format="%y/%m/%d").times.equals(days)
+    assert load("X", write(bars(days).to_csv(date_format="%d/%m/%y"))).times.equals(days)
+
+
+def test_tickers_beside_an_unnamed_index_are_not_the_time(tmp_path):
+    frame = pd.DataFrame({"A": 1.0, "T": 2.0, "DAY": 3.0}, pd.bdate_range("2024-01-08", periods=3))
+    frame.to_parquet(tmp_path / "wide.parquet")
+    frame.to_csv(tmp_path / "wide.csv")
+    for name in ("wide.parquet", "wide.csv"):
+        assert load(None, tmp_path / name).close.iloc[0].to_dict() == {"A": 1, "T": 2, "DAY": 3}

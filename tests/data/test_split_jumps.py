@@ -103,3 +103,15 @@ def test_an_open_carried_over_a_split_neither_hides_it_nor_fills(write, bars, mi
         load("X", path)
     bar = load("X", path, actions=write(SPLIT, "a.csv")).frame("X").iloc[13]
     assert bar[:4].tolist() == [100, 100, 99, 100]
+
+
+def test_dividends_that_the_prices_do_not_show_are_refused(write, bars, sessions):
+    days = sessions("2023-01-03", "2023-12-29")
+    paying = np.isin(np.arange(len(days)), [30, 90, 150, 210])
+    close = 100 - 2 * paying.cumsum()
+    dividends = write(
+        "date,dividend\n" + "".join(f"{day.date()},2\n" for day in days[paying]), "a.csv"
+    )
+    assert len(load("X", write(bars(days, close).to_csv()), actions=dividends).actions) == 4
+    with pytest.raises(FincliError, match="same splits"):  # adjusted for a later 4-for-1
+        load("X", write(bars(days, close / 4).to_csv()), actions=dividends)

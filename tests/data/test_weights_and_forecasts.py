@@ -101,3 +101,20 @@ def test_forecasts_join_their_assets_next_close(write, market):
 def test_bad_forecasts_are_refused(write, market, text, message):
     with pytest.raises(FincliError, match=message):
         read_forecasts(write(text), market)
+
+
+def test_weights_labelled_like_their_bars_are_never_early(write, bars):
+    days = pd.date_range("2023-10-16", periods=5, tz="UTC").tz_convert("America/New_York")
+    market = Market.from_frames({"BTC-USD": bars(days)})
+    assert market.locate(days).tolist() == [0, 1, 2, 3, 4]
+    weights = read_weights(write(f"date,BTC/USD\n{days[2]},1\n"), market)
+    assert given(weights) == {(18, "BTC-USD"): 1}
+
+
+def test_midnight_in_an_hourly_series_is_a_time(bars):
+    hours = pd.date_range("2023-10-17 20:00", periods=48, freq="h")
+    market = Market.from_frames({"BTC-USD": bars(hours)})
+    made = pd.DataFrame({"made_at": hours[1:], "mean": np.arange(47) / 1000})
+    forecast = read_forecasts(made, market, timezone="UTC")
+    assert forecast.times.equals(hours[:-1])
+    assert forecast.mean[:, 0].tolist() == made["mean"].tolist()
