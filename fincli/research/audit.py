@@ -1,6 +1,8 @@
 """Audits of strategies for look-ahead: the full one, and the quick one before every run."""
 
 import copy
+import dis
+import inspect
 import io
 import random
 import threading
@@ -179,7 +181,7 @@ def _remarks(subject: _Decisions, probe: Probe, market: Market) -> list[str]:
 
 def _out_of_reach(strategy: Strategy, probe: Probe, forecast: Forecast | None) -> Iterator[str]:
     """Sentences on data that the strategy brings itself."""
-    held = (field for part in _parts(strategy) for field in vars(part).items())
+    held = (field for part in _parts(strategy) for field in (vars(part) | _outer(part)).items())
     tables = [name for name, value in held if isinstance(value, _TABLES) and value is not forecast]
     if forecast is not None:
         yield FIXED_FORECAST
@@ -196,6 +198,20 @@ def _out_of_reach(strategy: Strategy, probe: Probe, forecast: Forecast | None) -
                 f"The weights of {strategy.name} ignored every change to the market. If they come "
                 "from data that it loads or keeps itself, the audit did not check that data."
             )
+
+
+def _outer(strategy: Strategy) -> dict[str, Any]:
+    """Class attributes, and what the class's methods name outside it, such as a notebook's `df`."""
+    found: dict[str, Any] = {}
+    for cls in type(strategy).__mro__:
+        if not cls.__module__.startswith("fincli."):
+            found |= vars(cls)
+            for method in filter(inspect.isfunction, vars(cls).values()):
+                read = {op.argval for op in dis.Bytecode(method) if op.opname == "LOAD_GLOBAL"}
+                found |= {name: method.__globals__.get(name) for name in sorted(read)}
+                with suppress(ValueError):  # A closure's variable may not be set yet.
+                    found |= inspect.getclosurevars(method).nonlocals
+    return {name: value for name, value in found.items() if name not in vars(strategy)}
 
 
 def _own_forecast(strategy: Strategy) -> Forecast | None:

@@ -339,3 +339,22 @@ def test_an_alteration_keeps_the_past_and_gives_possible_bars(way):
     present = ~np.isnan(market.bars.close)
     sound = (low > 0) & (low <= np.minimum(open_, close)) & (high >= np.maximum(open_, close))
     np.testing.assert_array_equal(sound, present)
+
+
+def test_a_table_from_outside_the_class_leaves_the_audit_incomplete():
+    days = pd.bdate_range("2024-01-01", periods=40)
+    market = Market.from_frames({"A": pd.Series(100.0 + np.arange(40) % 3, days)})
+    tomorrow = market.close["A"].shift(-1)
+
+    class Notebook(Strategy):
+        def on_bar(self, ctx):
+            ctx.target("A", float(tomorrow.iloc[ctx.index] > ctx.price("A")))
+
+    verdict = audit(Notebook(), market, cuts=3)
+    assert verdict.outcome == "incomplete" and "`tomorrow`" in str(verdict)
+
+    class Global(Strategy):
+        def weights(self, market):
+            return (PLAIN.close > market.close) * 0.5
+
+    assert "`PLAIN`" in str(audit(Global(), PLAIN, cuts=3))
