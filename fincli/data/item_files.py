@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fincli.data import columns, numbers, times
@@ -41,10 +42,12 @@ def released(sheet: Sheet, column: int, found: times.Times, zone: str | None) ->
             "It has no zone, and a guess could let it be seen early. Add an offset such as "
             "-04:00, or give the zone with --timezone, such as America/New_York.",
         )
+    if dated.any() and not pa.types.is_temporal(sheet.columns[column].type):
+        months = matches(sheet.text(column), r"^(\d{4}\W\d\d?|\pL+\W+\d{4})$")
+        if months.any():
+            raise sheet.bad_cell(int(months.argmax()), column, "Give the day it became known.")
     instants = found.in_zone(zone)
     if dated.any():
-        if (months := matches(sheet.text(column), r"^(\d{4}\W\d\d?|\pL+\W+\d{4})$")).any():
-            raise sheet.bad_cell(int(months.argmax()), column, "Give the day it became known.")
         instants = np.where(dated, found.wall, instants)
     return pd.DataFrame({"released": instants, "dated": dated})
 
