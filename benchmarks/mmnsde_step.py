@@ -1,9 +1,9 @@
 """A training step of MM-NSDE against the same model on torchsde.sdeint with geomloss.
 
-    python benchmarks/mmnsde_step.py [--epochs N] [--seed N]
+    python benchmarks/mmnsde_step.py [--steps N] [--seed N]
 
 Both start on GBM1 from the same weights, those that the likelihood stage leaves, and take the same
-number of steps through the shared loop, each comparing all 50 steps of 256 paths. A step is the
+number of steps through the shared loop, each comparing all 50 steps of a batch. A step is the
 batch, the rollout, the loss, the gradient and the update. The exit status is 1 if a target is
 missed.
 """
@@ -26,7 +26,6 @@ from fincli.research.studies.mmnsde.processes import AHEAD
 from fincli.research.studies.mmnsde.recipe import Recipe
 
 CPU = torch.device("cpu")
-STEPS_AN_EPOCH = 10
 DRAWS = 20
 
 
@@ -52,42 +51,33 @@ def mise(trainer: Trainer, model: Sde) -> float:
 
 
 def step_seconds(trainer: Trainer, model: torch.nn.Module, seed: int) -> float:
-    """Train `model`. The median leaves out the gaps that hold a validation."""
+    """Train `model`. The median is a step of the first two phases, whose batches are 256."""
     ticks = []
     hook = register_optimizer_step_post_hook(lambda *_: ticks.append(time.perf_counter()))
     with seeded(seed, CPU):
-        trainer.by_marginals(model, trainer.loss)
+        trainer.by_marginals(model, "GBM1")
     hook.remove()
     return np.median(np.diff(ticks))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--epochs", type=int, default=6, help=f"of {STEPS_AN_EPOCH} steps each")
+    parser.add_argument("--steps", type=int, default=45)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
-    case, recipe = cases.simulated("GBM1", args.seed), Recipe()
+    case, recipe = cases.simulated("GBM1", args.seed), Recipe(steps=args.steps, stride=1)
+    trainer = Trainer(case, recipe, CPU)
     with seeded(args.seed, CPU):
-        trainer = Trainer(case, recipe, CPU)
-        ours = trainer.by_likelihood(
-            trainer.sde(aware=True),
-            "likelihood",
-            recipe.likelihood_epochs,
-            3 * recipe.learning_rate,
-        )
+        ours = trainer.by_likelihood(trainer.sde(aware=True), "GBM1", recipe.likelihood_steps)
     theirs, start = copy.deepcopy(ours), mise(trainer, ours)
 
-    # Sinkhorn on the whole validation set would take longer than the training.
-    case = dataclasses.replace(case, validation=case.validation[: recipe.batch_size])
-    short = {"epochs": args.epochs, "epoch_size": STEPS_AN_EPOCH * recipe.batch_size, "stride": 1}
-    fast = step_seconds(Trainer(case, Recipe(**short), CPU), ours, args.seed)
-    reference = Trainer(case, Recipe(**short, loss="sinkhorn"), CPU)
+    fast = step_seconds(trainer, ours, args.seed)
+    reference = Trainer(case, dataclasses.replace(recipe, loss="sinkhorn"), CPU)
     slow = step_seconds(reference, OnTorchsde(theirs), args.seed)
     scores = mise(trainer, ours), mise(trainer, theirs)
 
-    steps = args.epochs * STEPS_AN_EPOCH
-    print(f"| | a step | MISE after {steps} steps, from {start:.4f} |\n|---|---|---|")
+    print(f"| | a step | MISE after {args.steps} steps, from {start:.4f} |\n|---|---|---|")
     print(f"| fincli's loop and exact transport | {1000 * fast:.0f} ms | {scores[0]:.4f} |")
     print(f"| torchsde.sdeint and geomloss | {1000 * slow:.0f} ms | {scores[1]:.4f} |")
     met = slow >= 5 * fast and scores[0] <= scores[1]

@@ -124,6 +124,19 @@ def test_only_the_state_remembers_a_generated_step(aware):
     assert torch.equal(drift_after(1.0), drift_after(-1.0)) != aware
 
 
+@pytest.mark.parametrize("dims", [1, 2])
+def test_mixed_precision_keeps_paths_and_losses_in_float32(dims):
+    network, known, shocks = scrambled(dims), irregular(dims), torch.randn(AHEAD, 1, BATCH, dims)
+
+    def results():
+        path = rollout(network, known, shocks)[:, 0]
+        return path, losses.sinkhorn(path, shocks[:, 0]), network.surprise(known, shocks[:, 0])
+
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = results()
+    torch.testing.assert_close(mixed, results(), atol=0.3, rtol=0.15)
+
+
 def test_wild_weights_and_inputs_leave_paths_finite():
     known = irregular(1)._replace(moves=1e6 * torch.randn(SEEN, BATCH, 1))
     assert rollout(scrambled(1, size=3), known, torch.randn(AHEAD, 4, BATCH, 1)).isfinite().all()

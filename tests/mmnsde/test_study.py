@@ -16,7 +16,7 @@ from fincli.research.studies.mmnsde import cases, measures, study
 from fincli.research.studies.mmnsde.processes import PROCESSES, SWITCHING, Cir, Gbm, Ou
 from fincli.research.studies.mmnsde.recipe import Recipe
 
-TINY = ["epochs=1", "likelihood_epochs=1", "epoch_size=32", "batch_size=32", "width=4", "hidden=4"]
+TINY = ["steps=1", "likelihood_steps=1", "batch_size=32", "width=4", "hidden=4"]
 
 
 @pytest.fixture
@@ -106,21 +106,19 @@ def test_measures_have_no_unit(rng):
     assert scores["mse"] == pytest.approx(2 * 3 / 5, rel=0.15)
 
 
-def test_no_real_future_crosses_a_split():
+def test_no_real_future_crosses_the_split():
     case = cases.real("rising", np.exp(np.arange(2000.0) ** 2 / 1e6))
 
     def rows(paths):
         return np.rint(np.sqrt(1e6 * (paths.future + paths.history[:, -1:])))
 
-    spans = [
-        (rows(p).min(), rows(p).max()) for p in (case.training, case.validation, case.held_out)
-    ]
-    assert spans == [(101, 1399), (1401, 1599), (1601, 1999)]
+    spans = [(rows(p).min(), rows(p).max()) for p in (case.training, case.held_out)]
+    assert spans == [(101, 1599), (1600, 1999)]
 
 
 def test_a_short_fit_recovers_both_modes_of_gbm1(monkeypatch):
     monkeypatch.setattr(study, "MODEL_DRAWS", 1)
-    recipe = Recipe(epochs=3, likelihood_epochs=2, epoch_size=2048, batch_size=128)
+    recipe = Recipe(steps=24, likelihood_steps=120, batch_size=128)
     ends = study.trial(cases.simulated("GBM1", 1), "mmnsde", recipe, 0, "cpu").arrays["sample"][
         :, -1
     ]

@@ -33,8 +33,9 @@ def sinkhorn(generated: Tensor, observed: Tensor) -> Tensor:
     from geomloss import SamplesLoss
 
     divergence = SamplesLoss("sinkhorn", p=2, blur=BLUR, backend="tensorized")
-    # geomloss turns gradients on and leaves them so.
-    with torch.set_grad_enabled(torch.is_grad_enabled()):
+    # geomloss turns gradients on and leaves them so. Its distances need full precision.
+    exact = torch.autocast(generated.device.type, enabled=False)
+    with torch.set_grad_enabled(torch.is_grad_enabled()), exact:
         return divergence(generated.contiguous(), observed.contiguous())
 
 

@@ -52,6 +52,7 @@ class Network(nn.Module):
     """With `aware` off it is a plain neural SDE: H and G are constants.
 
     `spread` is how fast paths part beyond diffusion, a unit of time; it only scales inputs.
+    `sharpness` scales the first weights on the path, and so how soon training can part two modes.
     `drift_gain` scales the learned drift, and so how fast training can move it.
     """
 
@@ -65,6 +66,7 @@ class Network(nn.Module):
         *,
         aware: bool = True,
         spread: float = 0.0,
+        sharpness: float = 1.0,
         drift_gain: float = 1.0,
     ) -> None:
         super().__init__()
@@ -78,6 +80,9 @@ class Network(nn.Module):
         self.sizes = [dims * FIELDS, dims, dims * dims * (dims > 1)]
         self.modulators = nn.Linear(width, sum(self.sizes))
         with torch.no_grad():  # Start near a Brownian motion.
+            self.place.weight *= sharpness
+            if self.awareness is not None:
+                self.awareness.first.projection.weight *= sharpness
             self.context.weight /= math.sqrt(context)
             self.base.weight[FIELDS:] = 0
             self.base.bias.copy_(torch.tensor([1.0] + [0.0] * (FIELDS - 1 + dims)))

@@ -61,11 +61,11 @@ class Walk:
 def even_shocks(steps: int, count: int, dims: int, device: torch.device) -> Tensor:
     """Standard normal shocks [steps, count, dims] that cover their space evenly.
 
-    They are Sobol points under one random shift: each path alone is Brownian, while shares and
+    They are scrambled Sobol points: each path alone is Brownian, while shares and
     quantiles over the paths are far less noisy than those of independent ones.
     """
-    points = torch.quasirandom.SobolEngine(steps * dims).draw(count) + torch.rand(steps * dims)
-    shocks = torch.special.ndtri(points.frac().clamp(1e-6, 1 - 1e-6))
+    points = torch.quasirandom.SobolEngine(steps * dims, scramble=True).draw(count)
+    shocks = torch.special.ndtri(points.clamp(1e-6, 1 - 1e-6))
     return shocks.view(count, steps, dims).transpose(0, 1).to(device)
 
 

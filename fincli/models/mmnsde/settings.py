@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from fincli.errors import FincliError
 from fincli.models.base import Settings
 
-PAPER_SIZES = {"width": 256, "hidden": 256, "kernel": 4, "epochs": 100, "learning_rate": 1e-3}
+PAPER_SIZES = {"width": 256, "hidden": 256, "kernel": 4, "learning_rate": 1e-3}
 """The paper states `hidden` and searches this rate. The rest are our reading of it."""
 
 
@@ -18,18 +18,14 @@ class Sizes(Settings):
         "width": (2, 512),
         "hidden": (2, 512),
         "kernel": (1, 8),
-        "epochs": (1, 10_000),
         "batch_size": (2, 1024),
-        "epoch_size": (2, 10**9),
     }
 
     preset: Literal["default", "paper"] = "default"
     width: int = 16
     hidden: int = 32
     kernel: int = 2
-    epochs: int = 12
     batch_size: int = 128
-    epoch_size: int = 4096
     learning_rate: float = 3e-3
 
     def __post_init__(self) -> None:
@@ -47,7 +43,8 @@ class MmnsdeSettings(Sizes):
     presets: ClassVar = {
         "default": {},
         "paper": PAPER_SIZES
-        | {"window": 100, "horizon": 50, "loss": "sinkhorn", "batch_size": 512, "patience": 10},
+        | {"window": 100, "horizon": 50, "loss": "sinkhorn", "batch_size": 512}
+        | {"epochs": 100, "patience": 10},
     }
     ranges: ClassVar = {
         **Sizes.ranges,
@@ -55,7 +52,9 @@ class MmnsdeSettings(Sizes):
         "horizon": (1, 252),
         "substeps": (1, 16),
         "draws": (2, 64),
+        "epochs": (1, 10_000),
         "patience": (1, 10_000),
+        "epoch_size": (2, 10**9),
     }
 
     window: int | None = None
@@ -64,4 +63,6 @@ class MmnsdeSettings(Sizes):
     draws: int = 4
     loss: Literal["transport", "sinkhorn", "mmd", "mse", "none"] = "transport"
     aware: bool = True
+    epochs: int = 12
     patience: int = 4
+    epoch_size: int = 4096

@@ -28,9 +28,6 @@ class Paths:
     def __len__(self) -> int:
         return len(self.history)
 
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Paths":
-        return Paths(self.history[chosen], self.future[chosen])
-
 
 @dataclass(frozen=True)
 class Case:
@@ -41,14 +38,12 @@ class Case:
 
     name: str
     training: Paths
-    validation: Paths
     held_out: Paths
     again: Callable[[Rng], np.ndarray]
     real: bool = False
 
 
 def simulated(name: str, seed: int) -> Case:
-    """An eighth of the training paths are set aside to choose the epoch."""
     rng = np.random.default_rng([seed, *name.encode()])
     fitted, tested = (PROCESSES[name].sample(count, rng) for count in (TRAINING, HELD_OUT))
 
@@ -56,35 +51,34 @@ def simulated(name: str, seed: int) -> Case:
         return tested.future(rng) - tested.history[:, -1:]
 
     paths = Paths(fitted.history, fitted.future(rng) - fitted.history[:, -1:])
-    cut = TRAINING * 7 // 8
-    return Case(name, paths[:cut], paths[cut:], Paths(tested.history, again(rng)), again)
+    return Case(name, paths, Paths(tested.history, again(rng)), again)
 
 
 def real(name: str, prices: np.ndarray) -> Case:
-    """Every window of the log price, split 70/10/20 in time. No future crosses a split.
+    """Every window of the log price, split 80/20 in time. No future crosses the split.
 
     Its process is unknown, so the second sample resamples the held-out windows, in runs as long
     as those that overlap.
     """
     logs = np.log(prices)
-    first, second = len(logs) * 7 // 10, len(logs) * 8 // 10
+    cut = len(logs) * 8 // 10
 
     def windows(start: int, stop: int) -> Paths:
         values = np.lib.stride_tricks.sliding_window_view(logs[start:stop], SEEN + 1 + AHEAD)
         history, future = np.split(values[..., None], [SEEN + 1], axis=1)
-        paths = Paths(history, future - history[:, -1:])
-        return paths[np.ptp(history, axis=(1, 2)) > 0]
+        moving = np.ptp(history, axis=(1, 2)) > 0
+        return Paths(history[moving], (future - history[:, -1:])[moving])
 
-    parts = windows(0, first), windows(first - SEEN, second), windows(second - SEEN, len(logs))
-    if not all(map(len, parts)) or not parts[2].future[:, -1].std():
+    training, held_out = windows(0, cut), windows(cut - SEEN - 1, len(logs))
+    if not (len(training) and len(held_out) and held_out.future[:, -1].std()):
         raise FincliError(f"The price of {name} stands still for too long. Supply another series.")
-    count = len(parts[2])
+    count = len(held_out)
 
     def again(rng: Rng) -> np.ndarray:
         starts = rng.integers(count, size=(count // AHEAD + 1, 1))
-        return parts[2].future[(starts + np.arange(AHEAD)).ravel()[:count] % count]
+        return held_out.future[(starts + np.arange(AHEAD)).ravel()[:count] % count]
 
-    return Case(name, *parts, again, real=True)
+    return Case(name, training, held_out, again, real=True)
 
 
 def find(name: str, folder: Path) -> Path | None:

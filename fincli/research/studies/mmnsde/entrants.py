@@ -11,7 +11,7 @@ from torch.nn import functional
 from fincli.models.mmnsde.losses import MARGINAL
 from fincli.models.mmnsde.network import Known, Network
 from fincli.models.mmnsde.rollout import even_shocks, rollout
-from fincli.models.training import Stage, Tensors, seeded, tensors, train
+from fincli.models.training import Stage, Tensors, tensors, train
 from fincli.models.windows import Batch
 from fincli.research.studies.mmnsde.cases import Case, Paths
 from fincli.research.studies.mmnsde.processes import AHEAD, SEEN
@@ -20,8 +20,11 @@ from fincli.research.studies.mmnsde.recipe import Recipe
 TREND_WINDOW = 25
 """Of DLinear's moving average."""
 
-SLOWING = (1.0, 0.3, 0.1)
-"""The learning rate's share in each third of the epochs."""
+SHARPNESS = 3.0
+
+PHASES = ((1.0, 1), (0.3, 1), (0.08, 2))
+"""Multiples of the learning rate and of the batch size in each third of the steps. A small
+batch's noise narrows the modes."""
 
 
 class Scaled:
@@ -59,7 +62,7 @@ class Sde(nn.Module):
         super().__init__()
         dims, spread = future.shape[2], float(np.sqrt(np.mean(future[:, -1] ** 2))) / AHEAD
         sizes = recipe.width, recipe.hidden, recipe.kernel
-        self.network = Network(dims, dims, *sizes, aware=aware, spread=spread)
+        self.network = Network(dims, dims, *sizes, aware=aware, spread=spread, sharpness=SHARPNESS)
 
     def known(self, batch: Tensors) -> Known:
         moves = batch["moves"].transpose(0, 1)
@@ -93,23 +96,35 @@ class DLinear(nn.Module):
         return (self.trend(trend) + self.remainder(values - trend)).float().permute(2, 0, 1)
 
 
+class Passes:
+    """`count` examples that go through `source` again and again."""
+
+    def __init__(self, source: Scaled, count: int) -> None:
+        self.source, self.count = source, count
+
+    def __len__(self) -> int:
+        return self.count
+
+    def batch(self, chosen: np.ndarray, horizon: int) -> Batch:
+        return self.source.batch(chosen % len(self.source), horizon)
+
+
 class Trainer:
-    """Training and sampling on one case."""
+    """Training and sampling on one case.
+
+    The schedule is fixed and nothing is chosen on validation paths: a thousand of them misstate a
+    mode's weight by more than the fit does, and choosing on them drags the fit to that error.
+    """
 
     def __init__(self, case: Case, recipe: Recipe, device: torch.device) -> None:
         self.case, self.recipe, self.device = case, recipe, device
-        self.training, self.validation = Scaled(case.training, case), Scaled(case.validation, case)
+        self.training = Scaled(case.training, case)
         future = torch.as_tensor(self.training.arrays["future"], device=device).transpose(0, 1)
-        self.deviation = future.std(1, keepdim=True)
+        self.deviation, self.ordered = future[-1].std(0), future.sort(1).values
         self.loss = recipe.loss_for(future.shape[2])
         # The losses that compare every pair of paths read fewer steps, ending with the last.
         stride = recipe.stride if self.loss in ("sinkhorn", "mmd") else 1
         self.compared = slice((AHEAD - 1) % stride, None, stride)
-        # On a line, quantiles stand for all the training paths, without a batch's noise.
-        self.quantiles = None
-        if self.loss == "transport":
-            ranks = (torch.arange(recipe.batch_size) + 0.5) * future.shape[1] / recipe.batch_size
-            self.quantiles = future.sort(1).values[:, ranks.long()]
 
     def fit(self, entrant: str) -> nn.Module:
         """A trained `entrant`, one of `study.ENTRANTS`."""
@@ -117,40 +132,37 @@ class Trainer:
         if entrant == "dlinear":
             return self.by_marginals(DLinear().to(self.device), title)
         model = self.sde(aware=entrant == "mmnsde")
-        self.by_likelihood(model, title, recipe.likelihood_epochs, 3 * recipe.learning_rate)
         if entrant == "likelihood":
-            return self.by_likelihood(model, title, recipe.epochs // 2 + 1, recipe.learning_rate)
-        return self.by_marginals(model, title)
+            return self.by_likelihood(model, title, recipe.likelihood_steps + recipe.steps)
+        return self.by_marginals(self.by_likelihood(model, title, recipe.likelihood_steps), title)
 
     def sde(self, aware: bool) -> Sde:
         return Sde(self.training.arrays["future"], self.recipe, aware).to(self.device)
 
-    def by_likelihood(self, model: Sde, title: str, epochs: int, rate: float) -> Sde:
+    def by_likelihood(self, model: Sde, title: str, steps: int) -> Sde:
         """Each observed step given those before it. It needs no rollout, so it is quick."""
-        size = self.recipe.batch_size // 4
-        self._run(model, title, model.surprise, model.surprise, size, epochs, rate)
+        size, rate = self.recipe.batch_size // 4, 4 * self.recipe.learning_rate
+        self._run(model, f"{title}, likelihood", model.surprise, steps, size, rate)
         return model
 
     def by_marginals(self, model: nn.Module, title: str) -> nn.Module:
         """The paper's objective: each step's distribution over a batch."""
-
-        def score(batch: Tensors) -> Tensor:
-            with seeded(0, self.device):  # Epochs are compared on the same shocks.
-                return self.distance(model, batch, None).expand(len(batch["level"]))
-
-        recipe, loss = self.recipe, partial(self.distance, model, quantiles=self.quantiles)
-        for part, share in zip(np.array_split(range(recipe.epochs), 3), SLOWING, strict=True):
-            rate = share * recipe.learning_rate
-            self._run(model, title, loss, score, recipe.batch_size, len(part), rate)
+        recipe, loss = self.recipe, partial(self.distance, model)
+        title = f"{title}, {self.loss}"
+        self._run(model, title, loss, recipe.steps, recipe.batch_size, recipe.learning_rate)
         return model
 
-    def distance(self, model: nn.Module, batch: Tensors, quantiles: Tensor | None) -> Tensor:
-        """The marginal loss against `quantiles`, or else the batch's own futures."""
+    def distance(self, model: nn.Module, batch: Tensors) -> Tensor:
+        """The batch's marginal loss, [1]."""
         count, dims = batch["level"].shape
         generated = model(batch, even_shocks(AHEAD, count, dims, self.device))
-        observed = batch["future"].transpose(0, 1) if quantiles is None else quantiles
+        observed = batch["future"].transpose(0, 1)
+        if self.loss == "transport":
+            # On a line, quantiles stand for all the training paths, without a batch's noise.
+            ranks = (torch.arange(count) + 0.5) * len(self.training) / count
+            observed = self.ordered[:, ranks.long()]
         pair = ((paths / self.deviation)[self.compared] for paths in (generated, observed))
-        return MARGINAL[self.loss](*pair).mean()
+        return MARGINAL[self.loss](*pair).mean()[None]
 
     @torch.no_grad()
     def generate(self, model: nn.Module, paths: Paths, draws: int) -> list[np.ndarray]:
@@ -165,14 +177,17 @@ class Trainer:
         model: nn.Module,
         title: str,
         loss: Callable[[Tensors], Tensor],
-        score: Callable[[Tensors], Tensor],
+        steps: int,
         size: int,
-        epochs: int,
         rate: float,
     ) -> None:
-        if epochs:
-            group = {"params": list(model.parameters()), "lr": rate}
-            group |= {"weight_decay": 0.0, "betas": (0.9, 0.99)}
-            drawn = self.recipe.epoch_size
-            stage = Stage(title, [group], loss, score, epochs, epochs, size, drawn, AHEAD)
-            train(model, stage, self.training, self.validation, self.device)
+        """Each phase is one long epoch, so it ends on the mean of its weights. Its score, on one
+        batch of training paths, only shows progress and catches divergence."""
+        parts = np.array_split(range(steps), len(PHASES))
+        for part, (slowing, growth) in zip(parts, PHASES, strict=True):
+            if len(part):
+                group = {"params": list(model.parameters()), "lr": slowing * rate}
+                group |= {"weight_decay": 0.0, "betas": (0.9, 0.99)}
+                drawn = Passes(self.training, len(part) * growth * size)
+                stage = Stage(title, [group], loss, loss, 1, 1, growth * size, len(drawn), AHEAD)
+                train(model, stage, drawn, Passes(self.training, size), self.device)

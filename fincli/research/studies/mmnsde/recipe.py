@@ -14,21 +14,28 @@ class Recipe(Sizes):
     presets: ClassVar = {
         "default": {},
         "paper": PAPER_SIZES
-        | {"loss": "sinkhorn", "stride": 1, "likelihood_epochs": 0, "batch_size": 512},
+        | {
+            "loss": "sinkhorn",
+            "stride": 1,
+            "likelihood_steps": 0,
+            "steps": 3000,
+            "batch_size": 512,
+        },
     }
     ranges: ClassVar = {
         **Sizes.ranges,
         "stride": (1, 50),
-        "likelihood_epochs": (0, 10_000),
+        "likelihood_steps": (0, 20_000),
+        "steps": (1, 20_000),
         "batch_size": (4, 1024),
     }
 
     loss: Literal["auto", "transport", "sinkhorn", "mmd", "mse"] = "auto"
     stride: int = 10
-    likelihood_epochs: int = 3
-    epochs: int = 9
+    likelihood_steps: int = 450
+    steps: int = 210
     batch_size: int = 256
-    epoch_size: int = 7000
+    learning_rate: float = 6e-3
 
     def loss_for(self, dims: int) -> str:
         """`auto` is exact transport where that exists, and else Sinkhorn."""

@@ -64,7 +64,6 @@ def run(
     for build in _plan(names, data, seed):
         case = build()
         digest = hashlib.sha256(case.training.future.tobytes() + case.held_out.future.tobytes())
-        digest.update(case.validation.future.tobytes())
         for entrant in (FLOOR, *dict.fromkeys(entrants)):
             parts = [_code(), digest.hexdigest(), dataclasses.asdict(recipe), seed]
             key = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:16]
