@@ -13,12 +13,18 @@ from fincli.data.forecast import LEVELS
 from fincli.data.market import Market
 from fincli.data.splits import Split, split
 from fincli.errors import FincliError
-from fincli.models import registry, synthetic
+from fincli.models import registry, synthetic, training
 from fincli.reports.scores import Scores
 from fincli.strategies.sizing import Sizing
 
 SPLIT = Split(slice(0, 2800), slice(2800, 3200), slice(3200, 5200))
 SMALL = {"backbone": "small", "horizon": 3, "explicit_epochs": 10, "epochs": 2}
+
+
+@pytest.fixture(autouse=True)
+def large_batches(monkeypatch):
+    """These tests forecast thousands of bars, and never one alone."""
+    monkeypatch.setitem(training.BLOCK, "cpu", 256)
 
 
 @cache
