@@ -103,7 +103,7 @@ def show_next_bar(
     lines = [
         (
             row["asset"],
-            row["time"],
+            row["time"][:16].replace("T", " "),
             *map(percent, (row["mean"], row["std"], row["quantiles"][4], row["quantiles"][94])),
             *(f"{row[name]:z.2f}x" for name in ("held", "target")),
         )
@@ -111,7 +111,17 @@ def show_next_bar(
     ]
     console = Console()
     console.print(_text(f"{model}: the return to the next close", "bold"))
-    headings = ["Asset", "Last bar", "Mean", "Std", "5%", "95%", "Held", "Target"]
+    zone = table["time"].dt.tz
+    headings = [
+        "Asset",
+        f"Last bar, {zone}" if zone else "Last bar",
+        "Mean",
+        "Std",
+        "5%",
+        "95%",
+        "Held",
+        "Target",
+    ]
     console.print(_table(headings, [lines], labels=2))
     for note in notes:
         console.print(_text(note), soft_wrap=True)
