@@ -149,4 +149,8 @@ def _forecast(
     later = (forecast.times > time)[:, None]
     mean = np.where(later, rng.uniform(-0.05, 0.05, forecast.mean.shape), forecast.mean)
     std = forecast.std * np.where(later, 0.5 if way == FALL else 2, 1)
-    return dataclasses.replace(forecast, mean=mean, std=std, quantiles=None)
+    altered = dataclasses.replace(forecast, mean=mean, std=std, quantiles=None)
+    if forecast.quantiles is None:
+        return altered
+    quantiles = np.where(later[..., None], altered.percentiles(), forecast.quantiles)
+    return dataclasses.replace(altered, quantiles=quantiles)

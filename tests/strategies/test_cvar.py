@@ -73,9 +73,10 @@ def test_the_limit_holds_on_every_bar_and_in_the_outcomes():
 
 
 @pytest.mark.parametrize("build", [ragged_market, mixed_market])
-def test_it_reads_no_later_bar(build):
+@pytest.mark.parametrize("shape", [{"std": np.nan}, {"quantiles": 0.01 * stats.t.ppf(LEVELS, 3)}])
+def test_it_reads_no_later_bar(build, shape):
     market = build()
-    strategy = Sizing(forecast_of(market, std=np.nan), skill="full", cvar=0.01)
+    strategy = Sizing(forecast_of(market, **shape), skill="full", cvar=0.01)
     assert len(fincli.run(strategy, market).fills) > 5
     assert audit(strategy, market, Broker(), cuts=4).passed
 
