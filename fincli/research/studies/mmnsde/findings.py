@@ -101,4 +101,5 @@ class Findings:
         low, high = np.quantile(true, [0.002, 0.998])
         axes.set(xlim=(low - unit / 2, high + unit / 2), ylim=(0, 1.4 * density.max()), yticks=[])
         axes.tick_params(labelsize=8)
+        axes.locator_params("x", nbins=4)
         axes.spines[["left", "right", "top"]].set_visible(False)
