@@ -51,13 +51,29 @@ class Trial:
     def rows(self) -> Iterator[Row]:
         for name in ("autocorrelated", "drift_regimes"):
             market, oracle, forecast = self.simulate(name)
-            ours, best = on_test(forecast, market).ic or 0, on_test(oracle, market).ic
-            figure = f"{ours / best:.0%} ({ours:.3f} of {best:.3f})"
-            yield Row(f"{name}: IC over the oracle's", figure, "80%", ours >= 0.8 * best)
+            yield near_oracle(name, forecast, oracle, market)
         yield self.clustering()
         yield from self.overnight()
         yield from self.noise()
         yield self.altered_future()
+        if hasattr(registry.settings(self.model), "news"):
+            yield from self.news()
+
+    def news(self) -> Iterator[Row]:
+        market, oracle, forecast = self.simulate("headlines")
+        yield near_oracle("headlines", forecast, oracle, market)
+        routes = forecast.diagnostics["Router weights by modality"].mean()
+        figure, even = f"{routes['news']:.0%}", 1 / len(routes)
+        yield Row(
+            "headlines: the router's weight on text",
+            figure,
+            f"over {even:.0%}",
+            routes["news"] > even,
+        )
+        deaf = registry.forecast(self.model, market, SPLIT, self.params | {"news": "false"})
+        yield no_skill("headlines without the news", deaf, market)
+        market, _, forecast = self.simulate("late_headlines")
+        yield no_skill("late_headlines", forecast, market)
 
     def clustering(self) -> Row:
         market, _, forecast = self.simulate("clustered")
@@ -78,9 +94,7 @@ class Trial:
 
     def noise(self) -> Iterator[Row]:
         market, _, forecast = self.simulate("noise")
-        scores = on_test(forecast, market)
-        luck, ic = stats.norm.ppf(0.995) / np.sqrt(len(scores)), scores.ic or 0
-        yield Row("noise: IC", f"{ic:.3f}", f"within {luck:.3f} of 0", abs(ic) < luck)
+        yield no_skill("noise", forecast, market)
         turnover = trade(forecast, market, fincli.Broker()).metrics.turnover
         yield Row("noise: equity traded a year", f"{turnover:.1f}x", "under 20x", turnover < 20)
 
@@ -94,6 +108,18 @@ class Trial:
         kept = cut - rows.start
         changed = (again.percentiles()[:kept] != forecast.percentiles()[:kept]).any(-1).sum()
         return Row("later data altered", f"{changed} of {kept} changed", "none", changed == 0)
+
+
+def near_oracle(name: str, forecast: Forecast, oracle: Forecast, market: Market) -> Row:
+    ours, best = on_test(forecast, market).ic or 0, on_test(oracle, market).ic
+    figure = f"{ours / best:.0%} ({ours:.3f} of {best:.3f})"
+    return Row(f"{name}: IC over the oracle's", figure, "80%", ours >= 0.8 * best)
+
+
+def no_skill(name: str, forecast: Forecast, market: Market) -> Row:
+    scores = on_test(forecast, market)
+    luck, ic = stats.norm.ppf(0.995) / np.sqrt(len(scores)), scores.ic or 0
+    return Row(f"{name}: IC", f"{ic:.3f}", f"within {luck:.3f} of 0", abs(ic) < luck)
 
 
 def baselines(market: Market, parts: Split) -> list[Forecast]:

@@ -27,6 +27,8 @@ class Forecast:
     `times` are ascending labels of a market's bars. `mean` and `std` are float64 [B, N], NaN where
     there is no forecast. `quantiles` is [B, N, 99] at `LEVELS`, or None for a Gaussian.
     `diagnostics` maps a chart's title to a frame indexed by time, with a column per line.
+    `details` maps a name to further values [B, N]. Reports know `horizon` (in bars), with the
+    `horizon_mean`, `horizon_q05` and `horizon_q95` of the return over it, and `items: news`.
     """
 
     times: pd.DatetimeIndex
@@ -36,6 +38,7 @@ class Forecast:
     quantiles: np.ndarray | None = None
     diagnostics: dict[str, pd.DataFrame] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    details: dict[str, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "times", pd.DatetimeIndex(self.times, name="time"))
@@ -78,6 +81,7 @@ class Forecast:
             diagnostics={
                 title: frame.loc[first_time:last_time] for title, frame in self.diagnostics.items()
             },
+            details={name: values[rows] for name, values in self.details.items()},
         )
 
     def on(self, market: Market) -> tuple[np.ndarray, np.ndarray]:
@@ -87,14 +91,17 @@ class Forecast:
         mean[cells], std[cells] = self.mean[found], self.std[found]
         return mean, std
 
-    def realized(self, market: Market) -> np.ndarray:
-        """What followed each forecast, [B, N], with splits and dividends counted.
+    def realized(self, market: Market, bars: int = 1) -> np.ndarray:
+        """The return over the asset's next `bars`, [B, N], with splits and dividends counted.
 
-        NaN where the asset has no bar at that time, or none after it. This reads the future: it is
-        for scoring, and a row is known only at the asset's next close.
+        NaN where the asset has no bar at that time, or too few after it. This reads the future, and
+        is for scoring.
         """
         close = market.adjusted().close
-        returns = (close.shift(-1).bfill() / close - 1).to_numpy()
+        later = close
+        for _ in range(bars):
+            later = later.where(close.notna()).shift(-1).bfill()
+        returns = (later / close - 1).to_numpy()
         found, cells = self._cells(market)
         realized = np.full(self.mean.shape, np.nan)
         realized[found] = returns[cells]

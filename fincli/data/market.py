@@ -204,6 +204,10 @@ class Market:
         """time, asset, price, size, side (+1 a buyer took, -1 a seller, 0 unknown), bar."""
         return self._table("trades")
 
+    def count(self, modality: str) -> int:
+        """How many items it holds of "news", "audio" or another timed modality."""
+        return len(self._items[modality].rows) if modality in self._items else 0
+
     def known(
         self, modality: str, row: int, asset: str | None = None, bars: int | None = None
     ) -> pd.DataFrame:

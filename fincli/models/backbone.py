@@ -37,7 +37,7 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, layers: int | None, tokens: int) -> None:
         super().__init__()
-        self.model = _small(layers, tokens) if name == sources.SMALL else _pretrained(name, layers)
+        self.model = _small(layers, tokens) if name == sources.SMALL else pretrained(name, layers)
         self.width = self.model.get_input_embeddings().embedding_dim
         self.depth = self.model.config.num_hidden_layers
         if tokens > getattr(self.model.config, "max_position_embeddings", tokens):
@@ -99,7 +99,17 @@ def _quiet() -> Iterator[None]:
 
 
 @_quiet()
-def _pretrained(name: str, layers: int | None) -> Any:
+def tokenizer(name: str) -> Any:
+    folder = sources.tokenizer_folder(name)
+    try:
+        return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    except (KeyError, OSError, TypeError, ValueError) as error:
+        raise sources.unavailable(name, error) from error
+
+
+@_quiet()
+def pretrained(name: str, layers: int | None) -> Any:
+    """The stock model's first `layers` blocks, with only the normalisation layers trainable."""
     folder = sources.folder(name)
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)

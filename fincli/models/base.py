@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, get_type_hints
 
 import numpy as np
@@ -71,13 +72,15 @@ class State(NamedTuple):
 class Prediction(NamedTuple):
     """Simple returns for S samples: `mean` and `std` [S], `quantiles` [S, 99].
 
-    `diagnostics` maps a chart's title to values [S], or to named lines of them.
+    `diagnostics` maps a chart's title to values [S], or to named lines of them. `details` holds
+    further values [S] to keep with each forecast.
     """
 
     mean: np.ndarray
     std: np.ndarray
     quantiles: np.ndarray
     diagnostics: Mapping[str, np.ndarray | dict[str, np.ndarray]]
+    details: Mapping[str, np.ndarray] = MappingProxyType({})
 
 
 class Predictor(ABC):
@@ -122,7 +125,7 @@ class Predictor(ABC):
         windows = self.windows(market)
         samples = self.samples(windows, rows)
         prediction = self.predict(windows, samples)
-        times = market.times[rows]
+        times, assets = market.times[rows], pd.Index(market.assets)
 
         def grid(values: np.ndarray) -> np.ndarray:
             cells = np.full((len(times), len(market.assets), *values.shape[1:]), np.nan)
@@ -131,10 +134,10 @@ class Predictor(ABC):
 
         def chart(lines: np.ndarray | dict[str, np.ndarray]) -> pd.DataFrame:
             if isinstance(lines, dict):
-                return pd.DataFrame({name: average(line) for name, line in lines.items()}, times)
+                return pd.DataFrame(np.stack([*map(average, lines.values())], 1), times, [*lines])
             if len(market.assets) > MAX_LINES:
                 return chart({"mean of the assets": lines})
-            return pd.DataFrame(grid(lines), times, list(market.assets))
+            return pd.DataFrame(grid(lines), times, assets)
 
         def average(line: np.ndarray) -> np.ndarray:
             bar = windows.row[samples] - rows.start
@@ -148,7 +151,8 @@ class Predictor(ABC):
             grid(prediction.std),
             grid(prediction.quantiles),
             {title: chart(lines) for title, lines in prediction.diagnostics.items()},
-            (*self.state.facts["notes"], *self._gaps(windows, samples)),
+            (*self.state.facts["notes"], *self.notes(market, windows, samples, prediction)),
+            {name: grid(values) for name, values in prediction.details.items()},
         )
 
     def paths(
@@ -174,12 +178,16 @@ class Predictor(ABC):
             paths[..., windows.column[samples]] = np.expm1(logs).transpose(0, 2, 1)
         return paths
 
-    def _gaps(self, windows: Windows, samples: np.ndarray) -> list[str]:
+    def notes(
+        self, market: Market, windows: Windows, samples: np.ndarray, prediction: Prediction
+    ) -> list[str]:
         """Sentences on what the market holds and the forecast does not."""
         notes = [
             f"The training period had no {name}, so {self.name} ignores the later {name}."
             for name in windows.withheld(samples)
         ]
+        if windows.unread:
+            notes.append(f"{self.name} does not read the {' or '.join(windows.unread)}.")
         served = set(windows.column[samples].tolist())
         left = [asset for column, asset in enumerate(windows.assets) if column not in served]
         if left:

@@ -77,7 +77,7 @@ def forecast(
     rows = slice(int(split.validation.start), int(split.test.stop))
     if not reuse:
         return job.predictor(reuse).forecast(market, rows)
-    file = saved.path(f"{job.stem}-forecast-{saved.key(name, market.fingerprint, rows.stop)}")
+    file = saved.path(f"{job.stem}-forecast-{saved.key(name, saved.digest(market), rows.stop)}")
     state = saved.read(file)
     if state is None:
         state = saved.pack(job.predictor(reuse).forecast(market, rows))
@@ -105,7 +105,7 @@ class _Job:
             int(row) for part in (split.train, split.validation) for row in (part.start, part.stop)
         ]
         chosen = dataclasses.asdict(self.settings), self.settings.sources(), int(seed)
-        self.stem = f"{name}-{saved.key(name, self.past.adjusted().fingerprint, bounds, *chosen)}"
+        self.stem = f"{name}-{saved.key(name, saved.digest(self.past.adjusted()), bounds, *chosen)}"
 
     def predictor(self, reuse: bool) -> Predictor:
         model = resolve_name(f"fincli.models.{MODELS[self.name][1]}")

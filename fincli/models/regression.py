@@ -21,3 +21,28 @@ def sparse_regression(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
         determined = 1 - covariance.diagonal() / prior
         prior = np.maximum(weights**2 / np.maximum(EVIDENCE * determined, 1e-9), 1e-12)
     return weights
+
+
+def components_and_ridge(
+    inputs: np.ndarray, target: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For centred inputs [n, F]: a matrix [F, count] onto their leading principal components, each
+    of deviation 1, and the weights [F] of a ridge regression of `target` on all of them.
+
+    The penalty maximises the marginal likelihood. Without evidence the weights are 0.
+    """
+    spread = np.sqrt((inputs**2).mean(0))
+    spread = np.maximum(spread, 0.1 * spread.mean() + 1e-6)
+    scaled, target = inputs / spread, target - target.mean()
+    squares, axes = np.linalg.eigh(scaled.T @ scaled)
+    real = np.flatnonzero(squares > 1e-6 * max(squares[-1], 1))[::-1]
+    squares, axes = squares[real], axes[:, real]
+    components = np.zeros((len(spread), count))
+    components[:, : len(real)] = (axes / np.sqrt(squares / len(inputs)))[:, :count]
+
+    moments, ratios = axes.T @ (scaled.T @ target), np.logspace(-9, -1, 33)[:, None]
+    gains = ratios / (1 + ratios * squares)
+    unexplained = 1 - (gains * moments**2).sum(1) / max(target @ target, 1e-12)
+    log_odds = -np.log1p(ratios * squares).sum(1) / 2 - len(inputs) / 2 * np.log(unexplained)
+    weights = axes @ (gains[log_odds.argmax()] * moments) * (log_odds.max() > EVIDENCE)
+    return components / spread[:, None], weights / spread

@@ -14,6 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from fincli.data.forecast import Forecast
+from fincli.data.market import Market
 from fincli.errors import FincliError
 from fincli.home import home
 from fincli.models.base import State
@@ -27,14 +28,20 @@ def key(model: str, *parts: Any) -> str:
     return hashlib.sha256(json.dumps([FORMAT, _code(model), *parts]).encode()).hexdigest()[:32]
 
 
+def digest(market: Market) -> list[Any]:
+    """JSON that changes with the market's data, and with the recordings that it only names."""
+    files = [Path(file).stat() for file in market.audio["path"]] if market.count("audio") else []
+    return [market.fingerprint, [(each.st_size, each.st_mtime_ns) for each in files]]
+
+
 @cache
 def _code(model: str) -> str:
     """Covers the shared modules, and the package named for the model if it has one."""
     shared = Path(__file__).parent
-    digest = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
+    code = hashlib.sha256(" ".join(map(version, _LIBRARIES)).encode())
     for path in sorted([*shared.glob("*.py"), *(shared / model).rglob("*.py")]):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+        code.update(path.read_bytes())
+    return code.hexdigest()
 
 
 def path(stem: str) -> Path:
@@ -76,8 +83,11 @@ def pack(forecast: Forecast) -> State:
     """A forecast without its labels, which the market gives back to `unpack`."""
     arrays = {"mean": forecast.mean, "std": forecast.std, "quantiles": forecast.percentiles()}
     arrays |= {f"chart:{title}": frame.to_numpy() for title, frame in forecast.diagnostics.items()}
+    arrays |= {f"detail:{name}": values for name, values in forecast.details.items()}
     charts = {title: list(frame.columns) for title, frame in forecast.diagnostics.items()}
-    return State(arrays, {"charts": charts, "notes": list(forecast.notes)})
+    return State(
+        arrays, {"charts": charts, "notes": list(forecast.notes), "details": list(forecast.details)}
+    )
 
 
 def unpack(state: State, times: pd.DatetimeIndex, assets: tuple[str, ...]) -> Forecast:
@@ -87,4 +97,5 @@ def unpack(state: State, times: pd.DatetimeIndex, assets: tuple[str, ...]) -> Fo
         for title, columns in facts["charts"].items()
     }
     moments = arrays["mean"], arrays["std"], arrays["quantiles"]
-    return Forecast(times, assets, *moments, charts, tuple(facts["notes"]))
+    details = {name: arrays[f"detail:{name}"] for name in facts["details"]}
+    return Forecast(times, assets, *moments, charts, tuple(facts["notes"]), details)

@@ -20,7 +20,7 @@ NIGHT_SHARE = 0.3
 
 
 class Simulated(NamedTuple):
-    """Daily bars of assets SIM1, SIM2, ..., and the best forecast possible from past prices."""
+    """Daily bars of assets SIM1, SIM2, ..., and the best forecast possible from the past."""
 
     market: Market
     oracle: Forecast
@@ -83,9 +83,69 @@ def overnight_gap(bars: int = 4000, seed: int = 0, assets: int = 1, phi: float =
     return _assemble(rng, gap, body, mean=phi * body, std=1.0)
 
 
+def headlines(bars: int = 4000, seed: int = 0, assets: int = 1, effect: float = 0.3) -> Simulated:
+    """The wording of a day's headlines moves the next bar by `effect` deviations, up or down.
+
+    Three days in ten have no headline, and the others up to four. Counts and times say nothing.
+    """
+    rng = np.random.default_rng(seed)
+    gap, body = _shocks(rng, bars, assets)
+    tone = rng.choice([-1, 0, 1], (bars, assets)) * (rng.random((bars, assets)) < 0.7)
+    body[1:] += effect * tone[:-1]
+    simulated = _assemble(rng, gap, body, mean=effect * tone, std=1.0)
+    silent = (tone == 0) & (rng.random(tone.shape) < 0.3 / (0.3 + 0.7 / 3))
+    return _with_news(simulated, rng, tone, rng.integers(1, 5, tone.shape) * ~silent, "11:00")
+
+
+def late_headlines(bars: int = 4000, seed: int = 0, assets: int = 1) -> Simulated:
+    """A headline gives away each bar's direction, but only after the close before it.
+
+    No forecast can honestly use one, so the oracle knows nothing.
+    """
+    rng = np.random.default_rng(seed)
+    gap, body = _shocks(rng, bars, assets)
+    tone = np.sign(np.roll(gap + body, -1, axis=0)).astype(int)
+    simulated = _assemble(rng, gap, body, mean=0.0, std=1.0)
+    return _with_news(simulated, rng, tone, np.ones_like(tone), "16:15")
+
+
+_SUBJECTS = ("{}", "Shares of {}", "{} stock", "The maker of {}", "{} Corp")
+_PHRASES = {
+    1: ("beats estimates", "wins a large contract", "raises its outlook", "is upgraded to buy"),
+    0: ("holds its annual meeting", "names a director", "files a report", "moves its office"),
+    -1: ("misses estimates", "loses a key customer", "cuts its outlook", "faces a fraud probe"),
+}
+_ENDINGS = ("", " on Wall Street", ", sources say", " as investors watch", " in a busy week")
+
+
+def _with_news(
+    simulated: Simulated, rng: np.random.Generator, tone: np.ndarray, count: np.ndarray, clock: str
+) -> Simulated:
+    """Add `count` [bars, assets] headlines in each bar's `tone`, at a time of day in New York."""
+    market = simulated.market
+    rows, columns = (np.repeat(each.ravel(), count.ravel()) for each in np.indices(tone.shape))
+    names = np.take(market.assets, columns)
+    texts = [
+        f"{rng.choice(_SUBJECTS).format(name)} {rng.choice(_PHRASES[sign])}{rng.choice(_ENDINGS)}"
+        for name, sign in zip(names, tone[rows, columns], strict=True)
+    ]
+    times = (market.times[rows] + pd.Timedelta(f"{clock}:00")).tz_localize("America/New_York")
+    news = pd.DataFrame({"published_at": times, "asset": names, "text": texts})
+    frames = {asset: market.frame(asset) for asset in market.assets}
+    return simulated._replace(market=Market.from_frames(frames, news=news, calendar="XNYS"))
+
+
 MARKETS: dict[str, Callable[..., Simulated]] = {
     simulate.__name__: simulate
-    for simulate in (noise, autocorrelated, drift_regimes, clustered, overnight_gap)
+    for simulate in (
+        noise,
+        autocorrelated,
+        drift_regimes,
+        clustered,
+        overnight_gap,
+        headlines,
+        late_headlines,
+    )
 }
 
 

@@ -1,10 +1,10 @@
 """The one training loop: seeded, on any device, with weight averaging and early stopping."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from fincli.errors import FincliError
 from fincli.models.windows import Batch, Windows
 
 Tensors = dict[str, Tensor]
+Step = TypeVar("Step")
 
 BLOCK = {"cpu": 2, "cuda": 256}
 """Decisions in a batch when forecasting. A lone forecast pays for a whole batch."""
@@ -150,7 +151,7 @@ def train(
     return scores
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def infer(
     model: Callable[[Tensors], Tensors], windows: Windows, samples: np.ndarray, device: torch.device
 ) -> Batch:
@@ -158,10 +159,9 @@ def infer(
     size = BLOCK[device.type]
     blocks = list(windows.blocks(samples, size))
     parts = []
-    with _progress(hidden=len(blocks) < 20) as progress:
-        for block, slots in progress.track(blocks, description="Forecasting"):
-            outputs = model(tensors(windows.inputs(block), device))
-            parts.append({name: value.cpu().numpy()[slots] for name, value in outputs.items()})
+    for block, slots in tracked(blocks, "Forecasting", shown_from=20):
+        outputs = model(tensors(windows.inputs(block), device))
+        parts.append({name: value.cpu().numpy()[slots] for name, value in outputs.items()})
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
@@ -188,6 +188,14 @@ def _accelerator(device: torch.device) -> Iterator[Any]:
         AcceleratorState._reset_state(reset_partial_state=True)
 
 
-def _progress(hidden: bool = False) -> Progress:
-    console = Console(stderr=True)
-    return Progress(console=console, redirect_stdout=False, refresh_per_second=4, disable=hidden)
+def tracked(steps: Sequence[Step], title: str, shown_from: int) -> Iterator[Step]:
+    """The steps, with a progress bar if there are enough of them."""
+    if len(steps) < shown_from:
+        yield from steps
+        return
+    with _progress() as progress:
+        yield from progress.track(steps, description=title)
+
+
+def _progress() -> Progress:
+    return Progress(console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4)

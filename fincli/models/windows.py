@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from fincli.data.items import MODALITIES
 from fincli.errors import FincliError
 from fincli.models.features import price_features
+from fincli.models.feeds import Encoder, Feed
 
 if TYPE_CHECKING:
     from fincli.data.market import Market
@@ -27,10 +30,18 @@ class Windows:
 
     A window runs over the asset's own bars, so missing bars and late listings leave no holes.
     `row`, `column` and `ordinal` [S] give each sample's place in the market and in its asset's
-    history. Inputs named in `masked` are withheld.
+    history. Inputs named in `masked` are withheld. A timed modality is read if it has one of the
+    `encoders`, and the bars as `candles` if they are asked for.
     """
 
-    def __init__(self, market: Market, length: int, masked: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        market: Market,
+        length: int,
+        masked: Collection[str] = (),
+        encoders: Mapping[str, Encoder] | None = None,
+        candles: bool = False,
+    ) -> None:
         self.assets, self.length, self.masked = market.assets, length, masked
         bars = market.adjusted().bars
         self.column, self.row = np.nonzero(~np.isnan(bars.close.T))
@@ -51,6 +62,27 @@ class Windows:
         features = zip(*(price_features(*asset) for asset in assets), strict=True)
         self.returns, self.scale, self.values = map(np.concatenate, features)
         self.ordinal = np.arange(len(self.row)) - np.searchsorted(self.column, self.column)
+
+        self._candles = None
+        if candles:
+            ranged = [open_, high, low] if "highs and lows" not in masked else [close] * 3
+            self._candles = np.log(np.stack([*ranged, close], axis=1))
+        feeds = {name: self._feed(market, name, each) for name, each in (encoders or {}).items()}
+        self._has |= {name: feed.count > 0 for name, feed in feeds.items()}
+        self.feeds = {name: feed for name, feed in feeds.items() if name not in masked}
+        self.unread = [name for name in MODALITIES if name not in feeds and market.count(name)]
+
+    def _feed(self, market: Market, modality: str, encoder: Encoder) -> Feed:
+        """Each item joins its asset's first bar from the one that may use it."""
+        if not market.count(modality):
+            return Feed(np.empty(0), np.empty(0, np.int64), len(self.row), encoder)
+        table = getattr(market, modality)
+        columns = pd.Index(self.assets).get_indexer(table["asset"])
+        places = columns * len(market) + market.locate(table["bar"])
+        samples = np.searchsorted(self.column * len(market) + self.row, places)
+        usable = np.append(self.column, -2)[samples] == columns
+        items = table[encoder.column].to_numpy(object)
+        return Feed(items[usable], samples[usable], len(self.row), encoder)
 
     def decisions(self, rows: slice) -> np.ndarray:
         """The samples in `rows` that have enough history for a forecast."""
@@ -93,13 +125,29 @@ class Windows:
     def inputs(self, samples: np.ndarray) -> Batch:
         """What is known at B decisions, oldest bar first, as float32.
 
-        `prices` [B, length, features]; `returns` [B, length + 1], log; `scale` [B].
+        `prices` [B, length, features]; `returns` [B, length + 1], log; `scale` [B]. If they are
+        read: `candles` [B, length, 4], log open, high, low and close over the last close; and for
+        a timed modality its mean encodings [B, length, size] and `<name>_count` [B, length].
         """
-        return {
-            "prices": self.values[samples[:, None] + np.arange(1 - self.length, 1)],
-            "returns": self.history(samples).astype(np.float32),
-            "scale": self.scale[samples].astype(np.float32),
+        bars = self._bars(samples)
+        batch = {
+            "prices": self.values[bars],
+            "returns": self.history(samples),
+            "scale": self.scale[samples],
         }
+        if self._candles is not None:
+            batch["candles"] = self._candles[bars] - self._candles[samples, -1][:, None, None]
+        for name, feed in self.feeds.items():
+            batch |= {name: feed.at(bars), f"{name}_count": feed.count[bars]}
+        return {name: values.astype(np.float32, copy=False) for name, values in batch.items()}
+
+    def load(self, samples: np.ndarray) -> None:
+        """Encode at once all the items that `inputs` will need for `samples`."""
+        for feed in self.feeds.values():
+            feed.load(self._bars(samples))
+
+    def _bars(self, samples: np.ndarray) -> np.ndarray:
+        return samples[:, None] + np.arange(1 - self.length, 1)
 
     def history(self, samples: np.ndarray) -> np.ndarray:
         """The log returns of the window and of the bar before it, [B, length + 1]."""

@@ -90,6 +90,10 @@ GROUPS = {
         "coverage50": Metric("50% interval coverage", percent),
         "coverage90": Metric("90% interval coverage", percent),
         "var_breaches": Metric("Breaches of the 5% quantile", percent),
+        "horizon": Metric("Longer horizon, bars", count),
+        "horizon_mae": Metric("MAE over it", fine_percent),
+        "horizon_rmse": Metric("RMSE over it", fine_percent),
+        "horizon_coverage90": Metric("90% interval coverage over it", percent),
     },
 }
 METRICS = {name: metric for group in GROUPS.values() for name, metric in group.items()}

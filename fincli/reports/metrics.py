@@ -210,6 +210,10 @@ class Metrics:
     coverage50 = _score("coverage50")
     coverage90 = _score("coverage90")
     var_breaches = _score("var_breaches")
+    horizon = _score("horizon")
+    horizon_mae = _score("horizon_mae")
+    horizon_rmse = _score("horizon_rmse")
+    horizon_coverage90 = _score("horizon_coverage90")
 
     @property
     def _periods(self) -> float:

@@ -49,6 +49,10 @@ class Scores:
         self._mean, self._std, self._realized = (a[self._scored] for a in (mean, std, realized))
         self._quantiles = None if quantiles is None else quantiles[self._scored]
         self._history = history
+        self.horizon: int | None = None
+        self.horizon_mae: float | None = None
+        self.horizon_rmse: float | None = None
+        self.horizon_coverage90: float | None = None
 
     @classmethod
     def of(cls, forecast: Forecast, market: Market) -> Scores:
@@ -57,7 +61,19 @@ class Scores:
         known = market.times.searchsorted(forecast.times[0], "right") if len(realized) else 0
         closes = market.adjusted().close.iloc[:known][list(forecast.assets)]
         history = (closes / closes.ffill().shift() - 1).to_numpy()
-        return cls(forecast.mean, forecast.std, realized, forecast.quantiles, history)
+        scores = cls(forecast.mean, forecast.std, realized, forecast.quantiles, history)
+        if np.isfinite(forecast.details.get("horizon", np.nan)).any():
+            scores._score_horizon(forecast, market)
+        return scores
+
+    def _score_horizon(self, forecast: Forecast, market: Market) -> None:
+        """The same over the longer horizon. Its outcomes overlap, so they count for few."""
+        self.horizon = int(np.nanmax(forecast.details["horizon"]))
+        mean, low, high = (forecast.details[f"horizon_{part}"] for part in ("mean", "q05", "q95"))
+        realized = forecast.realized(market, self.horizon)
+        longer = Scores(mean, high - low, realized)
+        self.horizon_mae, self.horizon_rmse = longer.mae, longer.rmse
+        self.horizon_coverage90 = _average(((low <= realized) & (realized <= high))[longer._scored])
 
     def __len__(self) -> int:
         return len(self._realized)

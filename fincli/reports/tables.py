@@ -58,12 +58,21 @@ COLUMNS: dict[str, dict[str, str]] = {
         **{"time": TIME, "asset": TEXT, "mean": REAL, "std": REAL},
         **{"quantiles": REALS, "realized": REAL},
     },
+    "forecast_details": {"time": TIME, "asset": TEXT, "name": TEXT, "value": REAL},
+    "headlines": {
+        "time": TIME,
+        "asset": TEXT,
+        **_reals("mean", "realized"),
+        "items": WHOLE,
+        "text": TEXT,
+    },
     "outlook": {"time": TIME, "asset": TEXT, "step": WHOLE, "quantiles": REALS},
     "diagnostics": {"chart": TEXT, "line": TEXT, "time": TIME, "value": REAL},
     "chart_prices": {"time": TIME, "asset": TEXT, "close": REAL},
 }
 CHARTED_ASSETS = 4
 CHART_BUCKETS = 700
+HEADLINED_FORECASTS, HEADLINES_EACH, HEADLINE_LENGTH = 8, 3, 300
 
 
 def schema(name: str) -> pa.Schema:
@@ -110,6 +119,8 @@ def tables_of(result: Result, benchmark: Result | None) -> dict[str, pa.Table]:
         sources["benchmark"] = {"time": times, "equity": benchmark.curve}
     if traded := traded_forecast(result):
         sources["forecasts"] = _forecasts(*traded)
+        sources["forecast_details"] = _details(traded[0])
+        sources["headlines"] = _headlines(*traded)
         sources["diagnostics"] = _diagnostics(traded[0])
     return {name: table(name, sources.get(name)) for name in COLUMNS}
 
@@ -172,6 +183,36 @@ def _forecasts(forecast: Forecast, market: Market) -> dict[str, Any]:
         "quantiles": quantiles,
         "realized": forecast.realized(market)[made],
     }
+
+
+def _details(forecast: Forecast) -> dict[str, Any] | None:
+    if not forecast.details:
+        return None
+    values = np.stack(list(forecast.details.values()), axis=-1)
+    rows, columns, names = kept = np.nonzero(~np.isnan(values))
+    return {
+        "time": forecast.times[rows],
+        "asset": _names(forecast.assets, columns),
+        "name": _names(tuple(forecast.details), names),
+        "value": values[kept],
+    }
+
+
+def _headlines(forecast: Forecast, market: Market) -> pd.DataFrame | None:
+    """The latest items that were new to each of the largest forecasts, of those that read any."""
+    if "items: news" not in forecast.details:
+        return None
+    items, realized, found = forecast.details["items: news"], forecast.realized(market), []
+    cells = np.argwhere(items > 0)
+    largest = np.argsort(-np.abs(forecast.mean[items > 0]), kind="stable")[:HEADLINED_FORECASTS]
+    for row, column in cells[largest]:
+        cell, time, asset = (row, column), forecast.times[row], forecast.assets[column]
+        known = market.known("news", int(market.locate([time])[0]), asset)
+        about = {"time": time, "asset": asset, "mean": forecast.mean[cell]}
+        about |= {"realized": realized[cell], "items": int(items[cell])}
+        texts = known["text"].tail(min(int(items[cell]), HEADLINES_EACH)).str[:HEADLINE_LENGTH]
+        found += [about | {"text": text} for text in texts[::-1]]
+    return pd.DataFrame(found) if found else None
 
 
 def _diagnostics(forecast: Forecast) -> pd.DataFrame | None:

@@ -73,6 +73,7 @@ def _ours(run: Run) -> dict[str, Any]:
         "fans": list(fan.fans(run)),
         "densities": list(fan.densities(run)),
         "drawdowns": listings.drawdowns(run),
+        "headlines": listings.headlines(run),
         "trades": listings.trades(run),
         "profit_by_cost": listings.profit_by_cost(run),
         "profit_by_asset": listings.profit_by_asset(run),

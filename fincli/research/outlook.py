@@ -148,7 +148,7 @@ class Outlook:
         settings = registry.settings(self.model, self.params)
         bounds = [int(row) for part in self.split for row in (part.start, part.stop)]
         chosen = dataclasses.asdict(settings), settings.sources(), int(self.seed)
-        key = saved.key(self.model, self.market.fingerprint, bounds, *chosen, self.horizon, shown)
+        key = saved.key(self.model, saved.digest(self.market), bounds, *chosen, self.horizon, shown)
         file = saved.path(f"{self.model}-outlook-{key}")
         state = saved.read(file)
         if state is None:

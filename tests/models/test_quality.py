@@ -18,7 +18,7 @@ from fincli.reports.scores import Scores
 from fincli.strategies.sizing import Sizing
 
 SPLIT = Split(slice(0, 2800), slice(2800, 3200), slice(3200, 5200))
-SMALL = {"backbone": "small", "horizon": 3, "explicit_epochs": 10, "epochs": 2}
+SMALL = {"backbone": "small", "horizon": 3, "explicit_epochs": 10, "epochs": 2, "mask_epochs": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +58,19 @@ def test_each_oracle_is_calibrated(name):
 def test_msjd_finds_a_planted_signal(name):
     market, oracle, forecast = trial(name)
     assert on_test(forecast, market).ic >= 0.8 * on_test(oracle, market).ic > 0.1
+
+
+def test_msjd_reads_the_wording_of_headlines_and_routes_to_it():
+    market, oracle, forecast = trial("headlines")
+    assert on_test(forecast, market).ic >= 0.8 * on_test(oracle, market).ic > 0.1
+    assert forecast.diagnostics["Router weights by modality"]["news"].mean() > 0.5
+    deaf = registry.forecast("msjd", market, SPLIT, SMALL | {"news": False})
+    assert abs(on_test(deaf, market).ic) < 2.6 / np.sqrt(2000)
+
+
+def test_a_headline_after_the_close_gives_no_skill():
+    market, _, forecast = trial("late_headlines")
+    assert abs(on_test(forecast, market).ic) < 2.6 / np.sqrt(2000)
 
 
 def test_msjd_learns_a_signal_that_no_line_can_fit():

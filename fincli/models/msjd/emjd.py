@@ -1,7 +1,10 @@
 """The explicit process (Eq. 1 and 2): a market state, its Neural ODE and the SDE's coefficients."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from fincli.models.features import DIRECTION, NAMES
 from fincli.models.msjd.merton import Coefficients
@@ -39,9 +42,7 @@ class Explicit(nn.Module):
         super().__init__()
         self.ode_steps = ode_steps
         self.encoder = nn.GRU(len(NAMES), width, batch_first=True)
-        self.field = nn.Sequential(
-            nn.Linear(width + 1, width), nn.Tanh(), nn.Linear(width, width), nn.Tanh()
-        )
+        self.field: Any = nn.ModuleList([nn.Linear(width + 1, width), nn.Linear(width, width)])
         self.head = zeroed(nn.Linear(width, COEFFICIENTS))
         self.linear = zeroed(nn.Linear(len(NAMES), COEFFICIENTS - 1))
         self.fading = nn.Parameter(torch.zeros(COEFFICIENTS))
@@ -55,13 +56,16 @@ class Explicit(nn.Module):
 
         The field pulls towards a bounded point, so the state stays in [-1, 1] at any horizon.
         """
-        state, states = self.encoder(prices)[1][0], []
-        for bar in range(horizon):
-            for step in range(self.ode_steps):
-                clock = state.new_full((len(state), 1), 1 / (1 + bar + step / self.ode_steps))
-                pull = self.field(torch.cat([state, clock], -1)) - state
-                state = state + RELAXATION * pull / self.ode_steps
-            states.append(state)
+        state, states, steps = self.encoder(prices)[1][0], [], self.ode_steps
+        inner, outer = self.field
+        clocks = 1 / (1 + torch.arange(horizon * steps, device=prices.device)[:, None] / steps)
+        # The clock's part of the first layer is the same for every example, so it is a bias.
+        biases, weight = inner.bias + clocks * inner.weight[:, -1], inner.weight[:, :-1]
+        for step, bias in enumerate(biases.unbind(), 1):
+            goal = linear(linear(state, weight, bias).tanh(), outer.weight, outer.bias).tanh()
+            state = state.lerp(goal.to(state.dtype), RELAXATION / steps)
+            if step % steps == 0:
+                states.append(state)
         return torch.stack(states, 1)
 
     def ahead(self, reading: Tensor, horizon: int) -> Tensor:

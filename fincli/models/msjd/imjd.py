@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fincli.models.backbone import Backbone
 from fincli.models.msjd.emjd import COEFFICIENTS, zeroed
+from fincli.models.msjd.settings import MsjdSettings
 
 PROCESSES = {"drift": slice(0, 1), "diffusion": slice(1, 2), "jump": slice(2, 5)}
 """Each process's part of the raw coefficients, in the order trend, seasonal, residual."""
@@ -72,10 +73,12 @@ class Router(nn.Module):
 
 
 class Reading(NamedTuple):
-    """A `correction` [B, 5] to the raw coefficients, and the router's weights [B, M, 3]."""
+    """A `correction` [B, 5] to the raw coefficients, the router's weights [B, M, 3], and the
+    backbone's `summary` [B, width]."""
 
     correction: Tensor
     routes: Tensor
+    summary: Tensor
 
 
 class Implicit(nn.Module):
@@ -85,11 +88,10 @@ class Implicit(nn.Module):
     pool: Tensor
     ages: Tensor
 
-    def __init__(
-        self, backbone: Backbone, modalities: int, window: int, tokens: int, width: int
-    ) -> None:
+    def __init__(self, backbone: Backbone, modalities: int, settings: MsjdSettings) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.settings = backbone, settings
+        window, tokens, width = settings.window, settings.token_count, settings.width
         self.processes = nn.ModuleList(
             nn.Sequential(nn.Linear(part.stop - part.start, width), nn.Tanh())
             for part in PROCESSES.values()
@@ -111,21 +113,39 @@ class Implicit(nn.Module):
         self.register_buffer("pool", torch.tensor(pool).float(), persistent=False)
         self.register_buffer("ages", torch.tensor(ages), persistent=False)
 
-    def forward(self, embedded: Tensor, present: Tensor, raw: Tensor, jump: Tensor) -> Reading:
+    def forward(
+        self, embedded: Tensor, present: Tensor, raw: Tensor, jump: Tensor, drift: Tensor
+    ) -> Reading:
         """`embedded` [B, M, window, width] and `present` [B, M]; the explicit process's `raw`
-        coefficients for the next bar, less their origin, [B, 5], and its `jump` size [B]."""
-        embedded = embedded * present[..., None, None]
+        coefficients for the next bar, less their origin, [B, 5], and its `jump` size [B]; and the
+        raw `drift` that each modality's linear fit expects, [B, M]."""
+        on, embedded = self.settings, embedded * present[..., None, None]
         parts = zip(self.processes, PROCESSES.values(), strict=True)
         processes = torch.stack([embed(raw[:, part]) for embed, part in parts], 1)
-        routes = self.router(embedded, processes, present)
+        if on.router:
+            routes = self.router(embedded, processes, present)
+        else:
+            even = present / present.sum(1, keepdim=True) / len(PROCESSES)
+            routes = even[..., None].expand(-1, -1, len(PROCESSES))
 
-        components = torch.einsum("pts,bmsd->bmptd", self.split, embedded)
-        modulated = components * (1 + processes)[:, None, :, None]
+        if on.decomposition:
+            components = torch.einsum("pts,bmsd->bmptd", self.split, embedded)
+            modulated = components * (1 + processes)[:, None, :, None]
+        else:
+            modulated = embedded[:, :, None] / len(PROCESSES)
         # Even routes and no modulation give back the modalities' mean, which is Eq. 47.
         routed = modulated * len(PROCESSES) * routes[..., None, None]
-        tokens = self.project(self.pool @ routed.sum((1, 2))) + self.temporal(self.ages)
-        last = self.backbone(tokens, query_gain(jump, self.ages))
+        tokens = self.project(self.pool @ routed.sum((1, 2)))
+        if on.temporal:
+            tokens = tokens + self.temporal(self.ages)
+        gain = query_gain(jump, self.ages)
+        summary = self.summary(
+            self.backbone(tokens, gain if on.attention else torch.ones_like(gain))
+        )
 
-        head = self.uncertainty(torch.cat([processes.flatten(1), self.summary(last)], -1))
+        head = self.uncertainty(torch.cat([processes.flatten(1), summary], -1))
         experts = torch.einsum("bmpd,mpdc->bc", routed[:, :, :, -1], self.experts)
-        return Reading(head + experts, routes)
+        # As in Eq. 60, a modality's own drift counts only as far as the router trusts it.
+        linear = (routes[..., 0] * drift).sum(1, keepdim=True)
+        correction = head + experts + nn.functional.pad(linear, (0, COEFFICIENTS - 1))
+        return Reading(correction, routes, summary)

@@ -39,9 +39,19 @@ class Coefficients(NamedTuple):
         mean_jump = torch.expm1(self.jump_mean + self.jump_std**2 / 2)
         return self.drift - self.volatility**2 / 2 - self.intensity * mean_jump
 
-    def mixture(self) -> tuple[Tensor, Tensor, Tensor]:
+    def total(self) -> Coefficients:
+        """The bars of the last axis as one. The mean is exact, and so is all else if the jumps of
+        every bar have one law; otherwise their first two moments are kept."""
+        intensity = self.intensity.sum(-1)
+        shares = self.intensity / intensity[..., None].clamp(min=1e-30)
+        mean = (shares * self.jump_mean).sum(-1)
+        variance = (shares * (self.jump_std**2 + (self.jump_mean - mean[..., None]) ** 2)).sum(-1)
+        volatility = self.volatility.square().sum(-1).sqrt()
+        return Coefficients(self.drift.sum(-1), volatility, intensity, mean, variance.sqrt())
+
+    def mixture(self, jumps: int = MAX_JUMPS) -> tuple[Tensor, Tensor, Tensor]:
         """Log weights, means and deviations of the log return, by count of jumps: [..., K]."""
-        count = torch.arange(MAX_JUMPS + 1, dtype=self.drift.dtype, device=self.drift.device)
+        count = torch.arange(jumps + 1, dtype=self.drift.dtype, device=self.drift.device)
         weights = torch.xlogy(count, self.intensity[..., None]) - torch.lgamma(count + 1)
         means = self.log_drift()[..., None] + count * self.jump_mean[..., None]
         variances = self.volatility[..., None] ** 2 + count * self.jump_std[..., None] ** 2
@@ -62,8 +72,10 @@ class Coefficients(NamedTuple):
         return self.drift.expm1(), self.drift.exp() * spread.expm1().sqrt()
 
 
-def quantiles(log_weights: np.ndarray, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """Percentiles 1 to 99 of the simple return, [B, 99], from `mixture`'s arrays [B, K].
+def quantiles(
+    log_weights: np.ndarray, means: np.ndarray, deviations: np.ndarray, levels: np.ndarray = LEVELS
+) -> np.ndarray:
+    """Quantiles of the simple return, [B, levels], from `mixture`'s arrays [B, K].
 
     A fixed number of bisections, so that no row depends on another.
     """
@@ -73,7 +85,7 @@ def quantiles(log_weights: np.ndarray, means: np.ndarray, deviations: np.ndarray
     low, high = (means - 3 * deviations).min(-1), (means + 3 * deviations).max(-1)
     for _ in range(30):
         middle = (low + high) / 2
-        below = (weights * ndtr((middle[..., None] - means) / deviations)).sum(-1) < LEVELS
+        below = (weights * ndtr((middle[..., None] - means) / deviations)).sum(-1) < levels
         low, high = np.where(below, middle, low), np.where(below, high, middle)
     return np.expm1((low + high) / 2)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from fincli.errors import FincliError
+from fincli.errors import FincliError, unknown
 from fincli.models import sources
 from fincli.models.base import Settings
 
@@ -13,6 +13,8 @@ _PAPER = {
     "tokens": None,
     "width": 256,
     "ode_steps": 4,
+    "charts": True,
+    "mask_epochs": 50,
     "teacher_epochs": 20,
     "teacher_paths": 1000,
     "epochs": 72,
@@ -30,6 +32,8 @@ _RANGES = {
     "ode_steps": (1, 32),
     "teacher_epochs": (1, 10_000),
     "teacher_paths": (1, 10_000),
+    "items": (1, 10_000),
+    "mask_epochs": (1, 10_000),
     "explicit_epochs": (1, 10_000),
     "epochs": (1, 10_000),
     "patience": (1, 10_000),
@@ -59,6 +63,22 @@ class MsjdSettings(Settings):
     epoch_size: int = 4096
     learning_rate: float = 1e-3
 
+    news: bool = True
+    audio: bool = True
+    charts: bool | None = None
+    items: int = 256
+    mask_epochs: int = 5
+
+    temporal: bool = True
+    decomposition: bool = True
+    attention: bool = True
+    router: bool = True
+    adversarial: bool = True
+    masking: bool = True
+    synthesizer: bool = True
+    process: Literal["jump", "gbm", "ou"] = "jump"
+    drop: Literal["news", "charts", "audio"] | None = None
+
     presets: ClassVar = {"default": {}, "paper": _PAPER}
     ranges: ClassVar = _RANGES
 
@@ -72,6 +92,8 @@ class MsjdSettings(Settings):
             raise FincliError(
                 f"Parameter learning_rate is {self.learning_rate}; it must be between 0 and 1."
             )
+        if self.process not in ("jump", "gbm", "ou"):
+            raise unknown("process", self.process, ("jump", "gbm", "ou"))
         if not self.backbone:
             raise sources.unavailable("", "the name is empty")
         object.__setattr__(self, "backbone", str(self.backbone))
@@ -79,6 +101,11 @@ class MsjdSettings(Settings):
     @property
     def token_count(self) -> int:
         return self.tokens or self.window
+
+    @property
+    def synthesizes(self) -> bool:
+        """A synthesizer that neither post-training has taught could only add noise."""
+        return self.synthesizer and (self.masking or self.adversarial)
 
     def sources(self) -> list[Any]:
         return sources.identity(self.backbone)

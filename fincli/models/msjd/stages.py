@@ -1,4 +1,4 @@
-"""MSJD's training (appendix J): the teacher, then the explicit process, then everything."""
+"""MSJD's training (appendix J): the explicit process, then the synthesizer, then everything."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -9,14 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from fincli.models.features import DIRECTION
-from fincli.models.msjd import teacher
+from fincli.models.msjd import post_training, teacher
 from fincli.models.msjd.emjd import coefficients, zeroed
 from fincli.models.msjd.merton import Coefficients
 from fincli.models.msjd.network import Network
 from fincli.models.msjd.settings import MsjdSettings
-from fincli.models.regression import sparse_regression
+from fincli.models.msjd.synthesizer import error
+from fincli.models.regression import components_and_ridge, sparse_regression
 from fincli.models.training import Stage, Tensors, train
-from fincli.models.windows import Examples
+from fincli.models.windows import Examples, Windows
 
 LATER_WEIGHT = 0.5
 """The weight of the bars after the next, together, against the next bar's 1."""
@@ -27,6 +28,15 @@ OUTLIER = 20.0
 MAX_ESTIMATION_EXAMPLES = 100_000
 
 EXPLICIT_PATIENCE = 5
+
+GAME_WEIGHT, SQUARED_WEIGHT = 0.05, 0.1
+"""In Eq. 56, the adversarial and the squared-error term, against the likelihood's 1."""
+
+HIDDEN_SHARE = 0.25
+"""The share of examples that lose a modality, so that the model learns to do without."""
+
+ROUTER_RATE = 30
+"""The learning rate of the router's bias, over the base: it has to cross units, not hundredths."""
 
 
 def fit(
@@ -64,9 +74,10 @@ def fit(
     zeroed(explicit.head)
 
     def alone(batch: Tensors, horizon: int) -> Coefficients:
-        return coefficients(explicit(batch["prices"], horizon), batch["scale"])
+        return network.process(explicit(batch["prices"], horizon), batch)
 
-    linear = {"params": [*explicit.linear.parameters(), explicit.fading], "weight_decay": 0.1}
+    weights = [*explicit.linear.parameters(), explicit.fading, *network.process.parameters()]
+    linear = {"params": weights, "weight_decay": 0.1}
     groups = [_group(state, rate), linear | {"lr": 3 * rate}]
     run(
         by_likelihood(alone)(
@@ -74,12 +85,61 @@ def fit(
         )
     )
 
-    groups = [_group([explicit], 0.3 * rate), _group([network.embeddings, network.implicit], rate)]
-    return run(
-        by_likelihood(lambda batch, horizon: network(batch, horizon).coefficients)(
-            "Whole model", groups, epochs=settings.epochs, patience=settings.patience
-        )
+    synthesizer = network.synthesizer
+    if synthesizer is not None and settings.masking:
+
+        def masked(batch: Tensors) -> Tensor:
+            return post_training.reconstruction(synthesizer, *network.observe(batch)[:2])
+
+        groups, epochs = [_group([synthesizer], 5 * rate)], settings.mask_epochs
+        run(stage("Synthesizer", groups, masked, masked, epochs, patience=epochs))
+
+    whole = by_likelihood(lambda batch, horizon: network(batch, horizon).coefficients)
+    if len(network.modalities) > 1:
+        whole = partial(whole, loss=partial(full_loss, network, settings))
+    groups = _whole_groups(network, rate)
+    return run(whole("Whole model", groups, epochs=settings.epochs, patience=settings.patience))
+
+
+def full_loss(network: Network, settings: MsjdSettings, batch: Tensors) -> Tensor:
+    """Eq. 56 for each example [B]: the adversarial game, the squared error and the likelihood."""
+    features, present, _ = network.observe(batch)
+    lost = post_training.held_out(present)
+    output = network(
+        batch,
+        settings.horizon,
+        lost & (torch.rand_like(lost[:, :1], dtype=torch.float) < HIDDEN_SHARE),
     )
+    miss = (batch["future"][:, 0].expm1() - output.coefficients.drift[:, 0].expm1()) / batch[
+        "scale"
+    ]
+    loss = surprise(output.coefficients, batch) + SQUARED_WEIGHT * miss.clamp(-4, 4) ** 2
+    if network.synthesizer is None or network.critic is None:
+        return loss
+
+    made = network.synthesizer(features, (present & ~lost)[..., None])
+    real, generated = (
+        network.critic(network.embed(each), output.summary.detach())
+        for each in (features, [post_training.reversed_gradient(x) for x in made])
+    )
+    loss = loss + GAME_WEIGHT * post_training.game(real, generated, lost)
+    # Left to the game alone, the synthesizer would forget what masking taught it.
+    targets = lost[..., None].expand(-1, -1, settings.window)
+    return loss + error(made, features, targets) if settings.masking else loss
+
+
+def _whole_groups(network: Network, rate: float) -> list[dict[str, Any]]:
+    groups = [
+        _group([network.explicit, network.process], 0.3 * rate),
+        _group([network.modalities, network.implicit], rate),
+    ]
+    if len(network.modalities) > 1:
+        bias = network.implicit.router.gate.bias
+        groups[1]["params"] = [each for each in groups[1]["params"] if each is not bias]
+        groups.append({"params": [bias], "lr": ROUTER_RATE * rate, "weight_decay": 0})
+    if network.synthesizer is not None and network.critic is not None:
+        groups.append(_group([network.synthesizer, network.critic], rate))
+    return groups
 
 
 def surprise(predicted: Coefficients, batch: Tensors) -> Tensor:
@@ -92,7 +152,7 @@ def surprise(predicted: Coefficients, batch: Tensors) -> Tensor:
 
 
 def _estimate(network: Network, examples: Examples, device: torch.device) -> tuple[float, float]:
-    """Set the explicit process's origin and linear drift from the data. Returns the jump law."""
+    """Set the origin, the linear drifts and the items' components. Returns the jump law."""
     every = -(-len(examples) // MAX_ESTIMATION_EXAMPLES)
     chosen = np.arange(0, len(examples), every)
     windows, samples = examples.windows, examples.samples[chosen]
@@ -101,13 +161,25 @@ def _estimate(network: Network, examples: Examples, device: torch.device) -> tup
     before = torch.as_tensor(windows.scale[samples - 1], device=device)
     law = teacher.jump_law((returns[:, -1] / before).nan_to_num()[jumped])
 
-    target = np.clip(np.expm1(windows.returns[samples + 1]) / windows.scale[samples], -4, 4)
     inputs = np.column_stack([np.ones(len(samples)), windows.values[samples, : len(DIRECTION)]])
-    weights = sparse_regression(inputs, target)
+    weights = sparse_regression(inputs, _next_move(windows, samples))
     origin = [weights[0], np.log(0.8), -1.5, law[0] / 4, np.log(law[1] / 2)]
     network.explicit.origin.copy_(torch.tensor(origin))
     network.explicit.drift_weights.copy_(torch.tensor(weights[1:]))
+    for name, feed in windows.feeds.items():
+        own = examples.samples[feed.count[examples.samples] > 0]
+        own = own[:: -(-len(own) // MAX_ESTIMATION_EXAMPLES)]
+        encoded = feed.at(own).astype(float)
+        part: Any = network.modalities[name]
+        centre = encoded.mean(0)
+        fitted = components_and_ridge(encoded - centre, _next_move(windows, own), part.size - 1)
+        for buffer, values in zip(part.buffers(), (centre, *fitted), strict=True):
+            buffer.copy_(torch.tensor(values))
     return law
+
+
+def _next_move(windows: Windows, samples: np.ndarray) -> np.ndarray:
+    return np.clip(np.expm1(windows.returns[samples + 1]) / windows.scale[samples], -4, 4)
 
 
 def _group(modules: Iterable[nn.Module], rate: float) -> dict[str, Any]:

@@ -57,6 +57,22 @@ def drawdowns(run: Run) -> Listing:
     return Listing("Deepest drawdowns", headings, rows, labels=3)
 
 
+def headlines(run: Run) -> Listing:
+    """What the model had just read when it made its largest forecasts."""
+    rows, last = [], None
+    for each in run.frame("headlines").to_dict("records"):
+        outcome = "n/a" if pd.isna(each["realized"]) else percent(each["realized"])
+        about = [when(run, each["time"]), each["asset"], percent(each["mean"]), outcome]
+        about.append(count(each["items"]))
+        rows.append([*(about if about != last else [""] * len(about)), each["text"]])
+        last = about
+    headings = ["Made", "Asset", "Forecast", "Outcome", "Items", "Latest of them"]
+    caption = (
+        "The largest forecasts on bars with news. An item that was read need not be the cause."
+    )
+    return Listing("Headlines behind the largest forecasts", headings, rows, len(headings), caption)
+
+
 def trades(run: Run) -> Listing:
     """The latest round trips."""
     table = run.tables["trades"]
