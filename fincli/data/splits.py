@@ -44,5 +44,5 @@ def _validation_start(market: Market, first_test: int) -> int:
         if first_test and market.count(modality):
             rows = market.locate(market.known(modality, first_test - 1)["bar"])
             if (rows < starts[0]).sum() < len(rows) / 10:
-                starts.append(int(rows[len(rows) * 3 // 4]))
+                starts.append(int(rows[len(rows) * 3 // 4]) + 2)  # the bar and its outcome
     return max(starts[0], *(row for row in starts if row <= first_test - MIN_VALIDATION), 0)

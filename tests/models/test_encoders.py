@@ -139,7 +139,7 @@ def test_components_are_white_and_the_ridge_needs_evidence():
     assert not components_and_ridge(inputs, noise, 8)[1].any()
 
 
-@pytest.mark.parametrize(("first", "validation"), [(0, 700), (600, 700), (720, 780), (800, 700)])
+@pytest.mark.parametrize(("first", "validation"), [(0, 700), (600, 700), (700, 777), (800, 700)])
 def test_training_runs_on_to_reach_news_that_begins_late(first, validation):
     by_asset = frames(1000)
     days = by_asset["SIM1"].index[first:].strftime("%Y-%m-%d")
