@@ -210,7 +210,8 @@ def _headlines(forecast: Forecast, market: Market) -> pd.DataFrame | None:
         known = market.known("news", int(market.locate([time])[0]), asset)
         about = {"time": time, "asset": asset, "mean": forecast.mean[cell]}
         about |= {"realized": realized[cell], "items": int(items[cell])}
-        texts = known["text"].tail(min(int(items[cell]), HEADLINES_EACH)).str[:HEADLINE_LENGTH]
+        texts = known["text"].tail(int(items[cell])).drop_duplicates(keep="last")
+        texts = texts.tail(HEADLINES_EACH).str[:HEADLINE_LENGTH]
         found += [about | {"text": text} for text in texts[::-1]]
     return pd.DataFrame(found) if found else None
 

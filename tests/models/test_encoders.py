@@ -80,7 +80,9 @@ def test_a_pretrained_backbone_reads_news_and_the_run_is_told_of_its_memory(name
     forecast = registry.forecast("msjd", market, split(market), params)
     assert "read prices, news and charts" in forecast.notes[0]
     read = (forecast.details["items: news"] > 0).sum()
-    assert any(f"{read} forecasts read news from 20" in note for note in forecast.notes)
+    assert any(
+        f"{read} validation and test forecasts read news from 20" in note for note in forecast.notes
+    )
 
 
 def test_a_folder_without_a_tokenizer_cannot_read_news(tmp_path):

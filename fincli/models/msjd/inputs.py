@@ -53,6 +53,7 @@ def memory_note(backbone: str, market: Market, windows: Windows, samples: np.nda
         ]
     early = pd.DatetimeIndex(market.times[windows.row[read]]).year <= year
     return [
-        f"{early.sum():,} forecasts read news from {year} or earlier, which the training text of "
-        f"{backbone} covers. It may have read what followed, so results can flatter it."
+        f"{early.sum():,} validation and test forecasts read news from {year} or earlier, which "
+        f"the training text of {backbone} covers. It may have read what followed, so results can "
+        "flatter it."
     ] * bool(early.any())
