@@ -170,6 +170,11 @@ class Predictor(ABC):
                 f"Cannot draw {count} paths of {horizon} bars: both must be at least 1, and paths "
                 f"x bars x assets at most {MAX_PATH_VALUES:,}."
             )
+        if horizon > getattr(self.settings, "horizon", horizon):
+            raise FincliError(
+                f"This model was trained up to {self.settings.horizon} bars ahead, not {horizon}. "
+                f"Fit it with --param horizon={horizon}."
+            )
         windows = self.windows(market)
         samples = self.samples(windows, slice(row, row + 1))
         paths = np.full((count, horizon, len(market.assets)), np.nan)

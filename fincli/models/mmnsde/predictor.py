@@ -11,7 +11,6 @@ from torch import Tensor
 
 from fincli.data.correlation import LOOKBACK, correlation
 from fincli.data.forecast import LEVELS
-from fincli.errors import FincliError
 from fincli.models.base import Prediction, Predictor, State
 from fincli.models.mmnsde.forecaster import Forecaster, fit
 from fincli.models.mmnsde.rollout import Walk
@@ -109,11 +108,6 @@ class Mmnsde(Predictor):
     def simulate(
         self, windows: Windows, samples: np.ndarray, horizon: int, count: int, seed: int
     ) -> np.ndarray:
-        if horizon > self.settings.horizon:
-            raise FincliError(
-                f"This model was trained up to {self.settings.horizon} bars ahead, not {horizon}. "
-                f"Fit it with --param horizon={horizon}."
-            )
         batch = tensors(windows.inputs(samples), self.device)
         factor = np.linalg.cholesky(_correlation(windows, samples))
         rng, steps = np.random.default_rng(seed), self.settings.substeps + horizon - 1

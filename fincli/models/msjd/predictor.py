@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from fincli.data.forecast import LEVELS
-from fincli.errors import FincliError
 from fincli.models import sources
 from fincli.models.base import Prediction, Predictor, State
 from fincli.models.msjd import inputs, merton, stages
@@ -158,11 +157,6 @@ class Msjd(Predictor):
     def simulate(
         self, windows: Windows, samples: np.ndarray, horizon: int, count: int, seed: int
     ) -> np.ndarray:
-        if horizon > self.settings.horizon:
-            raise FincliError(
-                f"This model was trained up to {self.settings.horizon} bars ahead, not {horizon}. "
-                f"Fit it with --param horizon={horizon}."
-            )
         output = self.network(tensors(windows.inputs(samples), self.device), horizon, self._dropped)
         law = Coefficients(*(part.double() for part in output.coefficients))
         return merton.simulate(law, count, seed).cpu().numpy()
