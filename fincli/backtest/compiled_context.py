@@ -22,7 +22,7 @@ from fincli.backtest import series
 from fincli.backtest.context import AUCTIONS, FIELDS, Bar, Prediction, last_day
 from fincli.backtest.core import desk
 from fincli.backtest.core.desk import ABSENT
-from fincli.backtest.core.jit import reinterpret
+from fincli.backtest.core.jit import prefetch, reinterpret
 from fincli.backtest.core.state import NONE, sim_at
 from fincli.backtest.simulation import hash_names
 from fincli.errors import FincliError, unknown
@@ -158,7 +158,9 @@ def _read(ctx: Any, name: int, window: int, cell: int) -> float:
     for k in range(sim.n_series):
         entry = sim.series[k]
         if entry.window == window and entry.name == name:
-            return _floats_at(entry.values)[cell]
+            values = _floats_at(entry.values)
+            prefetch(values, cell)
+            return values[cell]
     sim.series[sim.n_series].name, sim.series[sim.n_series].window = name, window
     raise SeriesMissing
 

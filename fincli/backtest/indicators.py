@@ -119,14 +119,14 @@ def over_own_bars(series: Callable[..., np.ndarray], *inputs: Values) -> Values:
 
 
 def _column(series: Callable[..., np.ndarray], columns: list[np.ndarray]) -> np.ndarray:
+    if len(columns[0]) and not any(np.isnan(column.min()) for column in columns):
+        return series(*map(_frozen, columns))
     missing = np.isnan(columns[0])
     for other in columns[1:]:
         missing |= np.isnan(other)
     gaps = np.count_nonzero(missing)
     if gaps == len(missing):
         return np.full(gaps, np.nan)
-    if not gaps:
-        return series(*map(_frozen, columns))
     present = ~missing
     dense = series(*(_frozen(each[present]) for each in columns))
     return np.concatenate(([np.nan], dense))[np.cumsum(present)]

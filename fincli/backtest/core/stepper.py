@@ -32,25 +32,39 @@ def step(sim: Any, blotter: Any, n: int) -> None:
     bar = sim.bar
     if bar > sim.first:
         finance(sim, n)
-    if sim.actions[sim.next_action].due == 2 * bar:
-        apply_actions(sim, blotter, 2 * bar)
-    eventful = not _is_quiet(sim, blotter, n)
-    if eventful:
-        waves = sim.waves if n > 1 else 1
-        for wave in range(waves):
-            _open(sim, blotter, n, (bar * waves + wave) * n)
-            if sim.ruined:
-                return
-        cross_bar(sim, blotter, n)
+    if _is_quiet(sim, blotter, n):
+        mark(sim, n, sim.close, bar * n)
+    elif blotter is None:
+        _eventful(sim, None, n)
+    else:
+        _eventful_with_orders(sim, n)
+
+
+@pasted
+def _eventful(sim: Any, blotter: Any, n: int) -> None:
+    if sim.actions[sim.next_action].due == 2 * sim.bar:
+        apply_actions(sim, blotter, 2 * sim.bar)
+    waves = sim.waves if n > 1 else 1
+    for wave in range(waves):
+        _open(sim, blotter, n, (sim.bar * waves + wave) * n)
         if sim.ruined:
             return
-    _close(sim, blotter, n, eventful)
+    cross_bar(sim, blotter, n)
+    if not sim.ruined:
+        _close(sim, blotter, n)
+
+
+@rule
+def _eventful_with_orders(sim: Any, n: int) -> None:
+    """Kept apart, so that a call for a quiet bar does not pay to set up all this."""
+    _eventful(sim, sim.blotter[0], n)
 
 
 @inlined
 def _is_quiet(sim: Any, blotter: Any, n: int) -> bool:
-    """Whether nothing can happen before the close, as on most bars."""
-    if sim.has_targets | sim.has_forced | sim.by_volume | sim.mixed:
+    """Whether nothing can happen but a change of prices, as on most bars."""
+    acts = sim.actions[sim.next_action].due <= 2 * sim.bar + 1
+    if acts | sim.has_targets | sim.has_forced | sim.by_volume | sim.mixed:
         return False
     if blotter is not None:
         if not all_rest(sim):
@@ -88,12 +102,12 @@ def _begin_bars(sim: Any, start: int) -> None:
 
 
 @pasted
-def _close(sim: Any, blotter: Any, n: int, eventful: bool) -> None:
+def _close(sim: Any, blotter: Any, n: int) -> None:
     mark(sim, n, sim.close, sim.bar * n)
     if blotter is not None:
         for i in range(n if sim.mixed else 0):
             sim.assets[i].mid_bar &= not sim.assets[i].trades
-        if eventful and blotter.n_working > 0:
+        if blotter.n_working > 0:
             _trade(sim, blotter, n, Kind.ON_CLOSE)
             sweep(sim, True)
     if sim.actions[sim.next_action].due == 2 * sim.bar + 1:
@@ -127,6 +141,12 @@ def _trade(sim: Any, blotter: Any, n: int, auction: int) -> None:
 def _fill_at_close(sim: Any, blotter: Any, n: int) -> None:
     _trade(sim, blotter, n, Kind.MARKET)
     sim.ruined = equity(sim) <= 0
+
+
+@rule
+def _settle_with_orders(sim: Any, n: int) -> None:
+    _fill_at_close(sim, sim.blotter[0], n)
+    _record(sim)
 
 
 @inlined
@@ -188,8 +208,7 @@ def _next_decision(sim: Any, n: int, last: int) -> bool:
     if sim.deciding:
         sim.deciding = False
         if sim.fills_at_close:
-            _fill_at_close(sim, blotter, n)
-            _record(sim)
+            _settle_with_orders(sim, n)
     used = RECORDS_AN_ORDER * blotter.n_working
     full = sim.n_fills + used >= sim.fill_room or sim.n_events + used >= sim.event_room
     if sim.ruined or sim.bar >= last or full or blotter.n_orders >= blotter.order_room:
