@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/fincli backtest --model msjd --asset TSLA
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
