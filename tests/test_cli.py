@@ -114,12 +114,8 @@ def test_forecasts_with_real_skill_make_money(strategy):
     noisy = close.pct_change().shift(-1) + np.random.default_rng(0).normal(0, 0.005, len(close))
     table = pd.DataFrame({"made_at": made_at, "asset": "A", "mean": noisy}).dropna()
     table.to_csv("f.csv", index=False)
-    assert (
-        backtest(f"--forecasts f.csv --protocol paper --timezone UTC {strategy}")["metrics"][
-            "sharpe"
-        ]
-        > 3
-    )
+    answer = backtest(f"--forecasts f.csv --protocol paper --calendar XNYS {strategy}")
+    assert answer["metrics"]["sharpe"] > 3
 
 
 def test_a_users_strategy_may_print():
