@@ -170,20 +170,18 @@ def _mean(x: np.ndarray, window: int) -> np.ndarray:
     out = np.empty(len(x))
     for t in range(min(window - 1, len(x))):
         out[t] = np.nan
-    for start in range(window - 1, len(x), window):
-        # Slices counted from 0 spare Numba its checks for negative indices.
-        tails, heads, block = x[start + 1 - window : start], x[start:], out[start : start + window]
-        anchor, tail, head = x[start], 0.0, 0.0
-        if len(block) == window:
-            block[window - 1] = 0.0
-        for back in range(len(tails)):
-            at = len(tails) - 1 - back
-            tail += tails[at] - anchor
-            if at < len(block):
-                block[at] = tail
-        for k in range(len(block)):
-            head += heads[k] - anchor
-            block[k] = anchor + (block[k] + head) / window
+    # Unsigned indices spare Numba its checks for negative ones.
+    span, size, one = np.uint64(window), np.uint64(len(x)), np.uint64(1)
+    for start in range(span - one, size, span):
+        anchor, stop, tail, head = x[start], min(start + span, size), 0.0, 0.0
+        for back in range(span):
+            t = start + span - one - back
+            if t < stop:
+                out[t] = tail
+            tail += x[t - span if t > start else t] - anchor
+        for t in range(start, stop):
+            head += x[t] - anchor
+            out[t] = anchor + (out[t] + head) / window
     return out
 
 
