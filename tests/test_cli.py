@@ -84,6 +84,12 @@ def test_json_and_the_store_agree_with_the_library():
     ]
 
 
+def test_the_benchmark_is_the_buy_and_hold_strategy():
+    held = backtest("--strategy buy-and-hold")["metrics"]["total_return"]
+    backtest("--strategy sma-cross")
+    assert sql("SELECT DISTINCT benchmark_total_return AS held FROM runs") == [{"held": held}]
+
+
 def test_a_flag_overrides_the_protocol():
     def first_fill(options):
         run_id = backtest(f"--strategy buy-and-hold --slippage 0 {options}")["run_id"]

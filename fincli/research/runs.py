@@ -1,6 +1,5 @@
 """One run of one strategy, and its snapshot beside buy-and-hold."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +57,5 @@ def snapshot(
     """What the summary, tearsheet and store show: the result beside holding the same assets."""
     from fincli.reports.run import Run
 
-    # The benchmark meets the same prices and costs, and never borrows.
-    unlevered = dataclasses.replace(result.broker, leverage=1, maintenance=None)
-    benchmark = replay(BuyAndHold(), result.market, unlevered, result.rows)
+    benchmark = replay(BuyAndHold(), result.market, result.broker, result.rows)
     return Run.of(result, benchmark, split=split, settings=settings, notes=notes)
