@@ -175,10 +175,10 @@ def _mean(x: np.ndarray, window: int) -> np.ndarray:
     for start in range(span - one, size, span):
         anchor, stop, tail, head = x[start], min(start + span, size), 0.0, 0.0
         for back in range(span):
-            t = start + span - one - back
-            if t < stop:
-                out[t] = tail
-            tail += x[t - span if t > start else t] - anchor
+            at = start + span - one - back
+            if at < stop:
+                out[at] = tail
+            tail += x[at - span if at > start else at] - anchor
         for t in range(start, stop):
             head += x[t] - anchor
             out[t] = anchor + (out[t] + head) / window
