@@ -11,6 +11,7 @@ import time
 
 import numpy as np
 from scipy.signal import find_peaks
+from verdicts import report
 
 from fincli.research.studies.mmnsde import cases, measures, study
 from fincli.research.studies.mmnsde.processes import AHEAD, SWITCHING
@@ -41,10 +42,7 @@ def main() -> int:
         ("their weights", f"{share:.1%}, {1 - share:.1%}", "80%, 20%", abs(share - 0.8) < 0.03),
         ("time", f"{seconds:.0f} s", "120 s", seconds < 120),
     ]
-    print("| measure | figure | target | |\n|---|---|---|---|")
-    for measure, figure, target, met in rows:
-        print(f"| {measure} | {figure} | {target} | {'met' if met else 'MISSED'} |")
-    return int(not all(met for *_, met in rows))
+    return report(rows)
 
 
 if __name__ == "__main__":

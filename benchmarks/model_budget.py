@@ -17,6 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from verdicts import report
+
 import fincli
 from fincli.data.splits import split
 from fincli.models import registry
@@ -70,10 +72,7 @@ def main() -> int:
         ("one forecast", f"{latency:.1f} ms", "25 ms", latency < 25),
         ("figures, repeated and retrained", "the same" if same else "differ", "the same", same),
     ]
-    print("| measure | figure | target | |\n|---|---|---|---|")
-    for measure, figure, target, met in rows:
-        print(f"| {measure} | {figure} | {target} | {'met' if met else 'MISSED'} |")
-    return int(not all(met for *_, met in rows))
+    return report(rows)
 
 
 if __name__ == "__main__":

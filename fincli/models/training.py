@@ -1,7 +1,7 @@
 """The one training loop: seeded, on any device, with weight averaging and early stopping."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -83,6 +83,17 @@ def learned(network: nn.Module) -> Tensors:
         if not parameter.requires_grad
     }
     return {name: value for name, value in network.state_dict().items() if name not in frozen}
+
+
+def learned_arrays(network: nn.Module) -> dict[str, np.ndarray]:
+    """What a network learned, as the arrays that are saved."""
+    return {name: tensor.cpu().numpy() for name, tensor in learned(network).items()}
+
+
+def restore(network: nn.Module, arrays: Mapping[str, np.ndarray]) -> None:
+    """Put the result of `learned_arrays` back into a network of the same shape."""
+    for name, tensor in learned(network).items():
+        tensor.copy_(torch.tensor(arrays[name]))
 
 
 @torch.enable_grad()

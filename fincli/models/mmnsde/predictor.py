@@ -15,7 +15,15 @@ from fincli.models.base import Prediction, Predictor, State
 from fincli.models.mmnsde.forecaster import Forecaster, fit
 from fincli.models.mmnsde.rollout import Walk
 from fincli.models.mmnsde.settings import MmnsdeSettings
-from fincli.models.training import Tensors, choose_device, infer, learned, seeded, tensors
+from fincli.models.training import (
+    Tensors,
+    choose_device,
+    infer,
+    learned_arrays,
+    restore,
+    seeded,
+    tensors,
+)
 from fincli.models.windows import Windows
 
 if TYPE_CHECKING:
@@ -44,8 +52,7 @@ class Mmnsde(Predictor):
         self.device = choose_device(device)
         with seeded(0, self.device):
             self.model = Forecaster(settings)
-        for name, tensor in learned(self.model).items():
-            tensor.copy_(torch.tensor(state.arrays[name]))
+        restore(self.model, state.arrays)
         self.model.to(self.device).eval()
         self.shocks = _fixed_shocks(settings.substeps).to(self.device)
 
@@ -69,9 +76,8 @@ class Mmnsde(Predictor):
             f"mmnsde read prices only, in windows of {window} bars. It learned from "
             f"{len(examples):,} examples and was stopped on {len(validation):,} later ones."
         )
-        arrays = {name: tensor.cpu().numpy() for name, tensor in learned(model).items()}
         facts = {"notes": [note], "window": window, "masked": masked, "validation_losses": losses}
-        return State(arrays, facts)
+        return State(learned_arrays(model), facts)
 
     def windows(self, market: Market) -> Windows:
         return Windows(market, self.state.facts["window"], self.state.facts["masked"])

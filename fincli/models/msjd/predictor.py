@@ -15,7 +15,15 @@ from fincli.models.msjd.imjd import PROCESSES
 from fincli.models.msjd.merton import Coefficients
 from fincli.models.msjd.network import Network
 from fincli.models.msjd.settings import MsjdSettings
-from fincli.models.training import Tensors, choose_device, infer, learned, seeded, tensors
+from fincli.models.training import (
+    Tensors,
+    choose_device,
+    infer,
+    learned_arrays,
+    restore,
+    seeded,
+    tensors,
+)
 from fincli.models.windows import Batch, Windows
 
 if TYPE_CHECKING:
@@ -36,8 +44,7 @@ class Msjd(Predictor):
         self.device = choose_device(device)
         with seeded(0, self.device):
             self.network = Network(settings, state.facts["encoded"], state.facts["charts"])
-        for name, tensor in learned(self.network).items():
-            tensor.copy_(torch.tensor(state.arrays[name]))
+        restore(self.network, state.arrays)
         self.network.to(self.device).eval()
         self._encoders = inputs.encoders(settings, self.device)
         dropped = [name == settings.drop for name in self.network.modalities]
@@ -74,9 +81,8 @@ class Msjd(Predictor):
             f"msjd read {read}, through {backbone}. It learned from {len(examples):,} "
             f"examples and was stopped on {len(validation):,} later ones."
         )
-        arrays = {name: tensor.cpu().numpy() for name, tensor in learned(network).items()}
         facts = {"notes": [note], "masked": masked, "encoded": encoded, "charts": charts}
-        return State(arrays, facts | {"validation_losses": losses})
+        return State(learned_arrays(network), facts | {"validation_losses": losses})
 
     def windows(self, market: Market) -> Windows:
         masked, charts = self.state.facts["masked"], self.state.facts["charts"]
